@@ -1,0 +1,45 @@
+use std::fmt::Display;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What the caller must do. A record's own fault is no error: it becomes a dead letter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The environment failed, and a write may or may not have happened. Try again.
+    Failed,
+    /// The config or the command is wrong. Fix it.
+    Config,
+}
+
+/// A message for the operator. It never holds record contents or secrets.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+impl Error {
+    pub fn failed(message: impl Display) -> Self {
+        Self { kind: ErrorKind::Failed, message: message.to_string() }
+    }
+
+    pub fn config(message: impl Display) -> Self {
+        Self { kind: ErrorKind::Config, message: message.to_string() }
+    }
+
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+/// Turns a library's error into ours, saying what was being done.
+pub trait Context<T> {
+    fn context(self, doing: impl Display) -> Result<T>;
+}
+
+impl<T, E: Display> Context<T> for Result<T, E> {
+    fn context(self, doing: impl Display) -> Result<T> {
+        self.map_err(|error| Error::failed(format!("{doing}: {error}")))
+    }
+}

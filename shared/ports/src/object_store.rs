@@ -1,0 +1,39 @@
+use std::ops::Range;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use crate::Result;
+
+pub struct Object {
+    pub bytes: Bytes,
+    /// Opaque. It changes whenever the content does.
+    pub version: String,
+}
+
+/// Objects addressed by absolute URL (`s3://…`, `file://…`), as Iceberg names its files.
+///
+/// A URL is taken literally: it is never percent-decoded. Writes are atomic and, once they
+/// return, durable and visible to every reader.
+#[async_trait]
+pub trait ObjectStore: Send + Sync {
+    async fn get(&self, url: &str) -> Result<Option<Object>>;
+
+    /// A missing object is an error.
+    async fn get_range(&self, url: &str, range: Range<u64>) -> Result<Bytes>;
+
+    async fn put(&self, url: &str, bytes: Bytes) -> Result<()>;
+
+    /// Writes only if the object is at `version` or, for `None`, does not exist.
+    ///
+    /// `false` means that it was not so. After a lost reply and a retry, the object in the way
+    /// may be the caller's own.
+    async fn put_if(&self, url: &str, bytes: Bytes, version: Option<&str>) -> Result<bool>;
+
+    /// The sorted names of the objects and folders directly in `folder`, which ends in `/`.
+    /// Folders' names end in `/` too. With `after`, only the names that sort after it.
+    async fn list(&self, folder: &str, after: Option<&str>) -> Result<Vec<String>>;
+
+    /// Missing objects are no error.
+    async fn delete(&self, urls: &[String]) -> Result<()>;
+}
