@@ -5,13 +5,19 @@
 mod catalog;
 mod clock;
 mod doorbell;
+mod embedder;
 mod error;
 mod object_store;
+mod search_index;
 mod stream;
 
 pub use catalog::{Catalog, Pointer, TableName};
 pub use clock::{Clock, SystemClock, rfc3339};
 pub use doorbell::Doorbell;
+pub use embedder::{Embedder, Embedding, EmbeddingModel};
 pub use error::{Context, Error, ErrorKind, Result};
 pub use object_store::{Object, ObjectStore};
+pub use search_index::{
+    Chunk, IndexEntry, IndexQuery, RankBy, ScoredChunk, SearchIndex, Unwritten,
+};
 pub use stream::{Page, Sequence, Shard, Start, Stream, StreamInfo, StreamRecord};

@@ -1,0 +1,34 @@
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use crate::Result;
+
+/// Two embedders with equal models give the same vector for the same text.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EmbeddingModel {
+    pub name: String,
+    pub dimensions: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Embedding {
+    /// Of length one, and made from the whole text.
+    Vector(Vec<f32>),
+    /// The model cannot read this much at once.
+    TooLong,
+    /// Ask again later, and less often.
+    Throttled,
+    /// The model will never take this text.
+    Refused,
+}
+
+#[async_trait]
+pub trait Embedder: Send + Sync {
+    /// Costs nothing: it neither loads nor calls the model.
+    fn model(&self) -> EmbeddingModel;
+
+    /// How many calls are worth having in flight.
+    fn concurrency(&self) -> usize;
+
+    async fn embed(&self, text: &str) -> Result<Embedding>;
+}

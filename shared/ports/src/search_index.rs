@@ -1,0 +1,93 @@
+use async_trait::async_trait;
+use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
+
+use crate::Result;
+
+/// A piece of a row's text, as a search returns it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Chunk {
+    pub id: String,
+    /// The row's key.
+    pub key: String,
+    /// Its place in the row, from 0.
+    pub number: u32,
+    pub text: String,
+    /// The row's filter fields, as the text of a JSON object.
+    pub fields: String,
+}
+
+/// A chunk with what it is found by.
+#[derive(Clone, Debug)]
+pub struct IndexEntry {
+    pub chunk: Chunk,
+    /// The exact terms that filters match.
+    pub tags: Vec<String>,
+    /// `None` if the model refused the text.
+    pub vector: Option<Vec<f32>>,
+}
+
+/// A put or delete that did not happen.
+#[derive(Clone, Debug)]
+pub struct Unwritten {
+    pub id: String,
+    /// Never the chunk's contents.
+    pub cause: String,
+    /// The chunk itself is at fault, so trying again is no use.
+    pub permanent: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum RankBy<'a> {
+    /// BM25 over any of the words. This is text, never query syntax.
+    Words(&'a str),
+    /// Cosine similarity, which is also the score.
+    Vector(&'a [f32]),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct IndexQuery<'a> {
+    pub rank_by: RankBy<'a>,
+    /// A chunk must have one tag of each group. This applies before `limit` does.
+    pub filters: &'a [Vec<String>],
+    pub limit: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct ScoredChunk {
+    pub chunk: Chunk,
+    pub score: f32,
+}
+
+/// Named indexes of chunks. A name is lower-case letters, digits, `_` and `-`.
+#[async_trait]
+pub trait SearchIndex: Send + Sync {
+    /// How long after a write the reading methods may still not show it.
+    fn visibility_delay(&self) -> SignedDuration;
+
+    async fn exists(&self, index: &str) -> Result<bool>;
+
+    /// An index that exists is no error.
+    async fn create(&self, index: &str, dimensions: usize) -> Result<()>;
+
+    /// A missing index is no error.
+    async fn remove(&self, index: &str) -> Result<()>;
+
+    /// Deletes and puts by id; no id is in both. All but the returned ones are then durable.
+    ///
+    /// After an error any of them may have happened, or may yet happen.
+    async fn write(
+        &self,
+        index: &str,
+        deletes: &[String],
+        puts: &[IndexEntry],
+    ) -> Result<Vec<Unwritten>>;
+
+    /// Best first. `None` if there is no such index.
+    async fn search(&self, index: &str, query: IndexQuery<'_>) -> Result<Option<Vec<ScoredChunk>>>;
+
+    async fn count(&self, index: &str) -> Result<u64>;
+
+    /// Shows every chunk to `visit`, in any order.
+    async fn scan(&self, index: &str, visit: &mut (dyn FnMut(Chunk) + Send)) -> Result<()>;
+}
