@@ -1,0 +1,1 @@
+"""Local servers in the place of AWS. Each is a context manager with a loopback `url`."""

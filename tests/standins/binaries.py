@@ -1,0 +1,58 @@
+"""Finds the debug binaries, and runs the `tidemark` command."""
+
+import json
+import os
+import subprocess
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from standins.credentials import isolated_environment
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+
+
+@cache
+def _binary_folder() -> Path:
+    if folder := os.environ.get("TIDEMARK_BIN_DIR"):
+        return Path(folder).resolve()
+    command = ["cargo", "metadata", "--format-version=1", "--no-deps"]
+    metadata = json.loads(subprocess.check_output(command, cwd=REPOSITORY))
+    return Path(metadata["target_directory"]) / "debug"
+
+
+def binary(name: str) -> Path:
+    path = _binary_folder() / name
+    if not path.exists():
+        raise FileNotFoundError(f"{path} is missing; run `cargo build --workspace`")
+    return path
+
+
+@dataclass
+class Tidemark:
+    """The command, run in `folder`. Calling it adds `--json` and parses the lines."""
+
+    folder: Path
+    environment: dict[str, str] = field(default_factory=isolated_environment)
+
+    def __call__(self, *arguments: object, stdin: str = "", status: int = 0) -> list[Any]:
+        output = self.run(*arguments, "--json", stdin=stdin, status=status).stdout
+        # Not splitlines(), which also splits at characters that JSON leaves unescaped.
+        return [json.loads(line) for line in output.split("\n") if line]
+
+    def run(
+        self, *arguments: object, stdin: str = "", status: int = 0
+    ) -> subprocess.CompletedProcess[str]:
+        """Fails unless the command exits with `status`."""
+        result = subprocess.run(
+            [binary("tidemark"), *map(str, arguments)],
+            cwd=self.folder,
+            env=self.environment,
+            input=stdin,
+            capture_output=True,
+            encoding="utf-8",
+        )
+        if result.returncode != status:
+            raise AssertionError(f"{arguments} exited with {result.returncode}:\n{result.stderr}")
+        return result

@@ -1,0 +1,105 @@
+"""Glue: moto behind a front that adds the checks which moto leaves out."""
+
+import json
+import re
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import botocore.session
+import requests
+
+from standins.http_server import HttpServer, Request, Response
+
+JSON_TYPE = {"Content-Type": "application/x-amz-json-1.1"}
+# Glue may return fewer items than asked for. Small pages make every caller page.
+ITEMS_PER_PAGE = 2
+LISTS = {"GetDatabases": "DatabaseList", "GetTables": "TableList"}
+# The API's patterns for one line and for several, which are written in Java's dialect.
+ONE_LINE = re.compile("[\t\x20-\ud7ff\ue000-\U0010ffff]*")
+LINES = re.compile("[\t\r\n\x20-\ud7ff\ue000-\U0010ffff]*")
+
+
+def refusal(code: str, message: str, status: int = 400) -> Response:
+    return Response(status, json.dumps({"__type": code, "Message": message}).encode(), JSON_TYPE)
+
+
+def violations(value: Any, shape: Any, path: str) -> Iterator[str]:
+    """Where a request breaks the limits in Glue's published API model."""
+    limits = shape.metadata
+    if isinstance(value, str | list | dict) and shape.type_name != "structure":
+        least, most = limits.get("min", 0), limits.get("max", len(value))
+        if not least <= len(value) <= most:
+            yield f"{path} has length {len(value)}, outside {least} to {most}"
+    match shape.type_name:
+        case "structure":
+            yield from (f"{path}.{n} is required" for n in shape.required_members if n not in value)
+            for name, member in value.items():
+                if name in shape.members:
+                    yield from violations(member, shape.members[name], f"{path}.{name}")
+        case "list":
+            for index, item in enumerate(value):
+                yield from violations(item, shape.member, f"{path}[{index}]")
+        case "map":
+            for key, item in value.items():
+                yield from violations(key, shape.key, f"{path} key")
+                yield from violations(item, shape.value, f"{path}.{key}")
+        case "string" if limits.get("pattern", "").startswith(r"[\u0020-\uD7FF"):
+            allowed = LINES if r"\n" in limits["pattern"] else ONE_LINE
+            if not allowed.fullmatch(value):
+                yield f"{path} holds a forbidden character"
+
+
+class GlueServer(HttpServer):
+    """Serves one request at a time, which makes the `VersionId` check atomic with its update."""
+
+    def __init__(self, moto_url: str) -> None:
+        self._moto_url = moto_url
+        self._model = botocore.session.get_session().get_service_model("glue")
+        self._lock = threading.Lock()
+        #: Each operation asked for, with its parameters.
+        self.calls: list[tuple[str, dict[str, Any]]] = []
+        #: By operation: something to do once, just before it is next served.
+        self.before_next: dict[str, Callable[[], object]] = {}
+        #: Operations that will next be applied, and then answered with a 500.
+        self.lose_next_reply: set[str] = set()
+
+    def respond(self, request: Request) -> Response:
+        operation = request.headers["X-Amz-Target"].removeprefix("AWSGlue.")
+        parameters = json.loads(request.body)
+        self.before_next.pop(operation, lambda: None)()
+        with self._lock:
+            self.calls.append((operation, parameters))
+            response = self._serve(operation, parameters, request.headers["Authorization"])
+            if operation in self.lose_next_reply:
+                self.lose_next_reply.remove(operation)
+                return refusal("InternalServiceException", "The reply was lost.", 500)
+            return response
+
+    def _serve(self, operation: str, parameters: dict[str, Any], signature: str) -> Response:
+        def ask_moto(operation: str, parameters: dict[str, Any]) -> Response:
+            headers = {"X-Amz-Target": f"AWSGlue.{operation}", "Authorization": signature}
+            reply = requests.post(self._moto_url, json=parameters, headers=headers | JSON_TYPE)
+            return Response(reply.status_code, reply.content, JSON_TYPE)
+
+        shape = self._model.operation_model(operation).input_shape
+        if broken := list(violations(parameters, shape, operation)):
+            return refusal("ValidationException", "; ".join(broken))
+
+        if operation == "UpdateTable" and "VersionId" in parameters:
+            name = {"DatabaseName": parameters["DatabaseName"]}
+            current = ask_moto("GetTable", name | {"Name": parameters["TableInput"]["Name"]})
+            if current.status != 200:
+                return current
+            if json.loads(current.body)["Table"]["VersionId"] != parameters["VersionId"]:
+                return refusal("ConcurrentModificationException", "Update table failed.")
+
+        response = ask_moto(operation, {k: v for k, v in parameters.items() if k != "NextToken"})
+        if operation in LISTS and response.status == 200:
+            items = json.loads(response.body)[LISTS[operation]]
+            end = int(parameters.get("NextToken", 0)) + ITEMS_PER_PAGE
+            page = {LISTS[operation]: items[end - ITEMS_PER_PAGE : end]}
+            if end < len(items):
+                page["NextToken"] = str(end)
+            response.body = json.dumps(page).encode()
+        return response

@@ -1,0 +1,18 @@
+"""kinesalite, with the corrections in kinesis.js."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from standins.process import ServerProcess, installed
+
+
+class KinesisServer(ServerProcess):
+    def launch(self, folder: Path) -> dict[str, Any]:
+        return {
+            "args": ["node", Path(__file__).with_suffix(".js"), str(self.port)],
+            "env": {
+                "PATH": os.environ["PATH"],
+                "NODE_PATH": str(installed("kinesalite/node_modules")),
+            },
+        }

@@ -1,0 +1,78 @@
+"""The local AWS stack, for tests and benchmarks."""
+
+from contextlib import ExitStack
+from functools import cached_property
+from typing import Any, Self
+
+import boto3
+from pyiceberg.catalog.glue import GlueCatalog
+
+from standins.credentials import ACCESS_KEY, REGION, SECRET_KEY, isolated_environment
+from standins.glue import GlueServer
+from standins.kinesis import KinesisServer
+from standins.moto_server import MotoServer
+from standins.opensearch import OpenSearchServer
+from standins.s3 import S3Server
+
+
+class LocalAws:
+    """Starts each service when it is first used, and stops them all on exit."""
+
+    def __enter__(self) -> Self:
+        self._running = ExitStack()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._running.close()
+
+    @cached_property
+    def s3(self) -> S3Server:
+        return self._running.enter_context(S3Server())
+
+    @cached_property
+    def kinesis(self) -> KinesisServer:
+        return self._running.enter_context(KinesisServer())
+
+    @cached_property
+    def glue(self) -> GlueServer:
+        return self._running.enter_context(GlueServer(self._moto.url))
+
+    @cached_property
+    def sqs(self) -> MotoServer:
+        return self._moto
+
+    @cached_property
+    def opensearch(self) -> OpenSearchServer:
+        return self._running.enter_context(OpenSearchServer())
+
+    @cached_property
+    def _moto(self) -> MotoServer:
+        return self._running.enter_context(MotoServer())
+
+    def client(self, service: str) -> Any:
+        """A boto3 client for "s3", "kinesis", "glue" or "sqs"."""
+        session = boto3.Session(ACCESS_KEY, SECRET_KEY, region_name=REGION)
+        return session.client(service, endpoint_url=getattr(self, service).url)
+
+    def wait_for_stream(self, stream: str) -> None:
+        """Waits until a stream that was created, split or merged is active."""
+        waiter = self.client("kinesis").get_waiter("stream_exists")
+        waiter.wait(StreamName=stream, WaiterConfig={"Delay": 0.05, "MaxAttempts": 600})
+
+    def environment(self) -> dict[str, str]:
+        """A whole environment, in which a program's AWS calls all go to this stack."""
+        return isolated_environment() | {
+            "AWS_ENDPOINT_URL": self._moto.url,
+            "AWS_ENDPOINT_URL_GLUE": self.glue.url,
+            "AWS_ENDPOINT_URL_KINESIS": self.kinesis.url,
+            "AWS_ENDPOINT_URL_S3": self.s3.url,
+        }
+
+    def pyiceberg_catalog(self) -> GlueCatalog:
+        properties = {
+            "client.access-key-id": ACCESS_KEY,
+            "client.secret-access-key": SECRET_KEY,
+            "client.region": REGION,
+            "s3.endpoint": self.s3.url,
+        }
+        return GlueCatalog("glue", self.client("glue"), **properties)
