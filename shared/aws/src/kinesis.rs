@@ -1,0 +1,126 @@
+//! The stream on Kinesis.
+
+use async_trait::async_trait;
+use aws_config::SdkConfig;
+use aws_sdk_kinesis::Client;
+use aws_sdk_kinesis::error::ProvideErrorMetadata;
+use aws_sdk_kinesis::primitives::DateTime;
+use aws_sdk_kinesis::types::{self, ScalingType, ShardIteratorType, StreamMode, StreamStatus};
+use jiff::{SignedDuration, Timestamp, Unit};
+use tidemark_ports::{Context, Page, Result, Shard, Start, Stream, StreamInfo, StreamRecord};
+
+use crate::error::failure;
+
+const MAX_RECORDS_PER_READ: u32 = 10_000;
+
+pub struct KinesisStream {
+    client: Client,
+}
+
+impl KinesisStream {
+    pub fn new(sdk: &SdkConfig) -> Self {
+        Self { client: Client::new(sdk) }
+    }
+}
+
+/// Kinesis counts milliseconds, and sends them as seconds in floating point.
+fn timestamp(time: DateTime) -> Result<Timestamp> {
+    Timestamp::from_nanosecond(time.as_nanos())
+        .and_then(|time| time.round(Unit::Millisecond))
+        .context("reading a time from Kinesis")
+}
+
+fn shard(shard: types::Shard) -> Shard {
+    let end = shard.sequence_number_range.and_then(|range| range.ending_sequence_number);
+    Shard {
+        id: shard.shard_id,
+        parents: shard.parent_shard_id.into_iter().chain(shard.adjacent_parent_shard_id).collect(),
+        closed: end.is_some(),
+    }
+}
+
+fn record(record: types::Record) -> Result<StreamRecord> {
+    let arrival = record.approximate_arrival_timestamp.ok_or("it has no arrival time");
+    Ok(StreamRecord {
+        arrived_at: timestamp(arrival.context("reading a record from Kinesis")?)?,
+        sequence: record.sequence_number.try_into()?,
+        data: record.data.into_inner().into(),
+    })
+}
+
+#[async_trait]
+impl Stream for KinesisStream {
+    async fn describe(&self, stream: &str) -> Result<Option<StreamInfo>> {
+        let doing = format!("describing stream {stream}");
+        let reply = match self.client.describe_stream_summary().stream_name(stream).send().await {
+            Ok(reply) => reply,
+            Err(error) if error.code() == Some("ResourceNotFoundException") => return Ok(None),
+            Err(error) => return Err(failure(doing, &error)),
+        };
+        let summary =
+            reply.stream_description_summary.ok_or("the reply is empty").context(doing)?;
+        let mode = summary.stream_mode_details.map(|details| details.stream_mode);
+        Ok(Some(StreamInfo {
+            created_at: timestamp(summary.stream_creation_timestamp)?,
+            retention: SignedDuration::from_hours(summary.retention_period_hours.into()),
+            can_be_scaled: mode == Some(StreamMode::Provisioned)
+                && summary.stream_status == StreamStatus::Active,
+        }))
+    }
+
+    async fn shards(&self, stream: &str) -> Result<Vec<Shard>> {
+        let mut shards = Vec::new();
+        let mut request = self.client.list_shards().stream_name(stream);
+        loop {
+            let page = request.send().await;
+            let page =
+                page.map_err(|error| failure(format!("listing {stream}'s shards"), &error))?;
+            shards.extend(page.shards.into_iter().flatten().map(shard));
+            match page.next_token {
+                // Kinesis refuses a stream name beside a token.
+                Some(token) => request = self.client.list_shards().next_token(token),
+                None => return Ok(shards),
+            }
+        }
+    }
+
+    async fn seek(&self, stream: &str, shard: &str, start: &Start) -> Result<String> {
+        let doing = format!("seeking in {shard} of {stream}");
+        let request = self.client.get_shard_iterator().stream_name(stream).shard_id(shard);
+        let request = match start {
+            Start::Oldest => request.shard_iterator_type(ShardIteratorType::TrimHorizon),
+            Start::After(sequence) => request
+                .shard_iterator_type(ShardIteratorType::AfterSequenceNumber)
+                .starting_sequence_number(sequence.to_string()),
+            Start::ArrivedAt(time) => request
+                .shard_iterator_type(ShardIteratorType::AtTimestamp)
+                .timestamp(DateTime::from_millis(time.as_millisecond())),
+        };
+        let reply = request.send().await.map_err(|error| failure(&doing, &error))?;
+        reply.shard_iterator.ok_or("the reply has no iterator").context(doing)
+    }
+
+    async fn read(&self, iterator: &str, max_records: u32) -> Result<Page> {
+        let doing = "reading from Kinesis";
+        let limit = max_records.clamp(1, MAX_RECORDS_PER_READ).cast_signed();
+        let reply = self.client.get_records().shard_iterator(iterator).limit(limit).send().await;
+        let reply = reply.map_err(|error| failure(doing, &error))?;
+        // Zero moves the watermark, so it is never assumed of an open shard.
+        let behind =
+            reply.millis_behind_latest.or(reply.next_shard_iterator.is_none().then_some(0));
+        let behind = behind.ok_or("the reply has no MillisBehindLatest").context(doing)?;
+        Ok(Page {
+            records: reply.records.into_iter().map(record).collect::<Result<_>>()?,
+            next: reply.next_shard_iterator,
+            behind: SignedDuration::from_millis(behind),
+        })
+    }
+
+    async fn set_shard_count(&self, stream: &str, count: u32) -> Result<()> {
+        let doing = format!("scaling {stream} to {count} shards");
+        let request = self.client.update_shard_count().stream_name(stream);
+        let request = request.target_shard_count(count.try_into().context(&doing)?);
+        let reply = request.scaling_type(ScalingType::UniformScaling).send().await;
+        reply.map(drop).map_err(|error| failure(doing, &error))
+    }
+}

@@ -1,0 +1,197 @@
+//! The object store on S3.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use aws_config::SdkConfig;
+use aws_config::timeout::TimeoutConfig;
+use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
+use aws_sdk_s3::operation::put_object::PutObjectError;
+use aws_sdk_s3::operation::put_object::builders::PutObjectFluentBuilder;
+use aws_sdk_s3::types::{Delete, ObjectIdentifier};
+use aws_sdk_s3::{Client, config};
+use bytes::Bytes;
+use tidemark_ports::{Context, Error, Object, ObjectStore, Result};
+
+use crate::error::{failure, with_causes};
+use crate::sdk::{ATTEMPT_TIMEOUT, ATTEMPTS};
+
+const MAX_KEYS_PER_DELETE: usize = 1000;
+const SLOWEST_UPLOAD_BYTES_PER_SECOND: u64 = 128 * 1024;
+const PAUSE_AFTER_RACE: Duration = Duration::from_millis(50);
+
+pub struct Location<'a> {
+    pub bucket: &'a str,
+    pub key: &'a str,
+}
+
+impl<'a> Location<'a> {
+    /// Hadoop's engines write `s3a://` and `s3n://` into manifests.
+    pub fn parse(url: &'a str) -> Result<Self> {
+        let path = match url.split_once("://") {
+            Some(("s3" | "s3a" | "s3n", path)) => path,
+            _ => "",
+        };
+        match path.split_once('/').unwrap_or((path, "")) {
+            ("", _) => Err(Error::config(format!("{url:?} is not an s3://BUCKET/… URL"))),
+            (bucket, key) => Ok(Self { bucket, key }),
+        }
+    }
+}
+
+pub struct S3Store {
+    client: Client,
+}
+
+impl S3Store {
+    pub fn new(sdk: &SdkConfig) -> Self {
+        // A server other than AWS seldom has a host name for each bucket.
+        let has_own_endpoint =
+            sdk.endpoint_url().is_some() || std::env::var_os("AWS_ENDPOINT_URL_S3").is_some();
+        let config = config::Builder::from(sdk).force_path_style(has_own_endpoint).build();
+        Self { client: Client::from_conf(config) }
+    }
+
+    async fn download(&self, url: &str, range: Option<String>) -> Result<Option<Object>> {
+        let Location { bucket, key } = Location::parse(url)?;
+        let request = self.client.get_object().bucket(bucket).key(key).set_range(range);
+        let doing = || format!("reading {url}");
+        let mut attempt = 1;
+        loop {
+            let reply = match request.clone().send().await {
+                Ok(reply) => reply,
+                Err(error) if error.code() == Some("NoSuchKey") => return Ok(None),
+                Err(error) => return Err(failure(doing(), &error)),
+            };
+            let version = reply.e_tag.ok_or("the reply has no ETag").context(doing())?;
+            // The SDK's own retries end with the headers.
+            match reply.body.collect().await {
+                Ok(body) => return Ok(Some(Object { bytes: body.into_bytes(), version })),
+                Err(_) if attempt < ATTEMPTS => attempt += 1,
+                Err(error) => return Err(with_causes(&error)).context(doing()),
+            }
+        }
+    }
+
+    fn put_request(&self, url: &str) -> Result<PutObjectFluentBuilder> {
+        let Location { bucket, key } = Location::parse(url)?;
+        Ok(self.client.put_object().bucket(bucket).key(key))
+    }
+
+    async fn delete_keys(&self, bucket: &str, keys: &[&str]) -> Result<()> {
+        let doing = format!("deleting from s3://{bucket}");
+        let objects = keys.iter().map(|&key| ObjectIdentifier::builder().key(key).build());
+        let objects = objects.collect::<Result<_, _>>().context(&doing)?;
+        let delete = Delete::builder().set_objects(Some(objects)).quiet(true);
+        let request = self.client.delete_objects().bucket(bucket);
+        let reply = request.delete(delete.build().context(&doing)?).send().await;
+        let reply = reply.map_err(|error| failure(&doing, &error))?;
+
+        // S3 answers 200 even if it deleted nothing.
+        let refused: Vec<_> =
+            reply.errors().iter().filter(|error| error.code() != Some("NoSuchKey")).collect();
+        let Some(first) = refused.first() else { return Ok(()) };
+        Err(Error::failed(format!(
+            "{doing}: {} of {} objects remain, among them {}: {}: {}",
+            refused.len(),
+            keys.len(),
+            first.key().unwrap_or_default(),
+            first.code().unwrap_or_default(),
+            first.message().unwrap_or_default(),
+        )))
+    }
+}
+
+/// An attempt's timeout includes the upload, so it grows with the object.
+async fn upload(
+    request: PutObjectFluentBuilder,
+    bytes: Bytes,
+) -> Result<(), Box<SdkError<PutObjectError>>> {
+    let transfer = Duration::from_secs(bytes.len() as u64 / SLOWEST_UPLOAD_BYTES_PER_SECOND);
+    let timeouts = TimeoutConfig::builder().operation_attempt_timeout(ATTEMPT_TIMEOUT + transfer);
+    let config = config::Builder::default().timeout_config(timeouts.build());
+    request.body(bytes.into()).customize().config_override(config).send().await?;
+    Ok(())
+}
+
+#[async_trait]
+impl ObjectStore for S3Store {
+    async fn get(&self, url: &str) -> Result<Option<Object>> {
+        self.download(url, None).await
+    }
+
+    async fn get_range(&self, url: &str, range: Range<u64>) -> Result<Bytes> {
+        // HTTP cannot name an empty range, and S3 answers an invalid one with the whole object.
+        if range.is_empty() {
+            return Ok(Bytes::new());
+        }
+        let header = format!("bytes={}-{}", range.start, range.end - 1);
+        match self.download(url, Some(header)).await? {
+            Some(Object { bytes, .. }) if bytes.len() as u64 == range.end - range.start => {
+                Ok(bytes)
+            }
+            Some(_) => Err(Error::failed(format!("{url} ends before byte {}", range.end))),
+            None => Err(Error::failed(format!("{url} does not exist"))),
+        }
+    }
+
+    async fn put(&self, url: &str, bytes: Bytes) -> Result<()> {
+        let outcome = upload(self.put_request(url)?, bytes).await;
+        outcome.map_err(|error| failure(format!("writing {url}"), &*error))
+    }
+
+    async fn put_if(&self, url: &str, bytes: Bytes, version: Option<&str>) -> Result<bool> {
+        let mut attempt = 1;
+        loop {
+            let request = match version {
+                Some(version) => self.put_request(url)?.if_match(version),
+                None => self.put_request(url)?.if_none_match("*"),
+            };
+            let Err(error) = upload(request, bytes.clone()).await else { return Ok(true) };
+            match error.code() {
+                Some("PreconditionFailed" | "NoSuchKey") => return Ok(false),
+                // Another write was under way. It may yet fail, so this settles nothing.
+                Some("ConditionalRequestConflict") if attempt < ATTEMPTS => {
+                    tokio::time::sleep(PAUSE_AFTER_RACE * attempt).await;
+                    attempt += 1;
+                }
+                _ => return Err(failure(format!("writing {url}"), &*error)),
+            }
+        }
+    }
+
+    async fn list(&self, folder: &str, after: Option<&str>) -> Result<Vec<String>> {
+        let Location { bucket, key: prefix } = Location::parse(folder)?;
+        let request = self.client.list_objects_v2().bucket(bucket).prefix(prefix).delimiter("/");
+        let request = request.set_start_after(after.map(|name| format!("{prefix}{name}")));
+        let mut pages = request.into_paginator().send();
+        let mut names = Vec::new();
+        while let Some(page) = pages.next().await {
+            let page = page.map_err(|error| failure(format!("listing {folder}"), &error))?;
+            let objects = page.contents().iter().filter_map(|object| object.key());
+            let folders = page.common_prefixes().iter().filter_map(|folder| folder.prefix());
+            let found = objects.chain(folders).filter_map(|key| key.strip_prefix(prefix));
+            // This drops the folder's own marker, and a folder `after` that S3 may list again.
+            names.extend(found.filter(|&name| name > after.unwrap_or("")).map(str::to_owned));
+        }
+        names.sort_unstable();
+        names.dedup();
+        Ok(names)
+    }
+
+    async fn delete(&self, urls: &[String]) -> Result<()> {
+        let mut keys_by_bucket = BTreeMap::<_, Vec<_>>::new();
+        for url in urls {
+            let Location { bucket, key } = Location::parse(url)?;
+            keys_by_bucket.entry(bucket).or_default().push(key);
+        }
+        for (bucket, keys) in keys_by_bucket {
+            for batch in keys.chunks(MAX_KEYS_PER_DELETE) {
+                self.delete_keys(bucket, batch).await?;
+            }
+        }
+        Ok(())
+    }
+}

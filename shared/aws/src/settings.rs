@@ -1,0 +1,75 @@
+//! What a function reads from its environment, once, as it starts.
+
+use std::sync::Arc;
+use std::{env, fs};
+
+use aws_config::SdkConfig;
+use tidemark_config::Config;
+use tidemark_lake::Lake;
+use tidemark_ports::{Context, Error, ErrorKind, ObjectStore, Result};
+
+use crate::{S3Store, SqsDoorbell, lake, sdk_config};
+
+const LAKE: &str = "TIDEMARK_LAKE";
+const CONFIG: &str = "TIDEMARK_CONFIG";
+const DOORBELL_URL: &str = "TIDEMARK_DOORBELL_URL";
+
+pub struct Settings {
+    pub sdk: SdkConfig,
+    pub lake: Lake,
+    pub config: Arc<Config>,
+    pub doorbell: Option<SqsDoorbell>,
+}
+
+impl Settings {
+    pub async fn from_env() -> Result<Self> {
+        let root = required_variable(LAKE)?;
+        let sdk = sdk_config().await;
+        let lake = lake(&sdk, &root).map_err(|error| naming(LAKE, error))?;
+        let location = variable(CONFIG).map_or_else(config_beside_binary, Ok)?;
+        let text = read(&sdk, &location).await.map_err(|error| naming(CONFIG, error))?;
+        let config = Arc::new(Config::parse(&text, &location)?);
+        let doorbell = match variable(DOORBELL_URL) {
+            Some(url) if url.ends_with(".fifo") => Some(SqsDoorbell::new(&sdk, url)),
+            Some(url) => {
+                return Err(Error::config(format!("{DOORBELL_URL}: {url} is not a FIFO queue")));
+            }
+            None => None,
+        };
+        Ok(Self { sdk, lake, config, doorbell })
+    }
+}
+
+pub fn required_variable(name: &str) -> Result<String> {
+    variable(name).ok_or_else(|| Error::config(format!("{name} is not set")))
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn naming(variable: &str, error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::Failed => Error::failed(format!("{variable}: {error}")),
+        ErrorKind::Config => Error::config(format!("{variable}: {error}")),
+    }
+}
+
+fn config_beside_binary() -> Result<String> {
+    let binary = env::current_exe().context("finding the function's binary")?;
+    Ok(binary.with_file_name("tidemark.toml").display().to_string())
+}
+
+async fn read(sdk: &SdkConfig, location: &str) -> Result<String> {
+    let text = if location.contains("://") {
+        match S3Store::new(sdk).get(location).await? {
+            Some(object) => {
+                String::from_utf8(object.bytes.into()).map_err(|error| error.to_string())
+            }
+            None => Err("no such object".to_owned()),
+        }
+    } else {
+        fs::read_to_string(location).map_err(|error| error.to_string())
+    };
+    text.map_err(|cause| Error::config(format!("reading {location}: {cause}")))
+}
