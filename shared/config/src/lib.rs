@@ -1,0 +1,141 @@
+//! Reads and checks `tidemark.toml`. Every error names its line and the fix.
+//!
+//! Depends on the ports alone.
+
+mod column_type;
+mod duration;
+mod field_path;
+mod index;
+mod message;
+mod name_template;
+mod partition;
+mod shapes;
+mod table;
+mod time_format;
+
+use jiff::SignedDuration;
+use serde::Deserialize;
+use tidemark_ports::{Error, Result, TableName};
+use toml::Spanned;
+
+pub use column_type::ColumnType;
+pub use duration::parse_duration;
+pub use field_path::{FieldPath, same_name};
+pub use index::IndexConfig;
+pub use message::nearest;
+pub use name_template::{NamePart, NameTemplate};
+pub use partition::PartitionBy;
+pub use table::{Redaction, SchemaMode, TableConfig};
+pub use time_format::{EpochUnit, TimeFormat};
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub freshness: SignedDuration,
+    pub allowed_lateness: SignedDuration,
+    /// A quiet table gets a snapshot each time its watermark can pass a multiple of this.
+    pub heartbeat: SignedDuration,
+    pub scale_shards: Option<ShardRange>,
+    pub tables: Vec<TableConfig>,
+    pub indexes: Vec<IndexConfig>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ShardRange {
+    pub min: u32,
+    pub max: u32,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            freshness: SignedDuration::from_secs(60),
+            allowed_lateness: SignedDuration::from_mins(2),
+            heartbeat: SignedDuration::from_hours(1),
+            scale_shards: None,
+            tables: Vec::new(),
+            indexes: Vec::new(),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ConfigFile {
+    #[serde(default, deserialize_with = "duration::at_least_a_second")]
+    freshness: Option<SignedDuration>,
+    #[serde(default, deserialize_with = "duration::any")]
+    allowed_lateness: Option<SignedDuration>,
+    #[serde(default, deserialize_with = "duration::at_least_a_second")]
+    heartbeat: Option<SignedDuration>,
+    scale_shards: Option<Spanned<ShardRange>>,
+    #[serde(default)]
+    table: Vec<Spanned<TableConfig>>,
+    #[serde(default)]
+    index: Vec<Spanned<IndexConfig>>,
+}
+
+impl Config {
+    /// `file_name` appears in errors.
+    pub fn parse(text: &str, file_name: &str) -> Result<Self> {
+        let error_at = |offset: usize, message: &str| {
+            let line = 1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
+            Error::config(format!("{file_name}:{line}: {message}"))
+        };
+        let file: ConfigFile = toml::from_str(text).map_err(|error| {
+            error_at(error.span().map_or(0, |span| span.start), &message::reword(error.message()))
+        })?;
+        file.check().map_err(|(offset, message)| error_at(offset, &message))?;
+
+        let defaults = Self::default();
+        Ok(Self {
+            freshness: file.freshness.unwrap_or(defaults.freshness),
+            allowed_lateness: file.allowed_lateness.unwrap_or(defaults.allowed_lateness),
+            heartbeat: file.heartbeat.unwrap_or(defaults.heartbeat),
+            scale_shards: file.scale_shards.map(Spanned::into_inner),
+            tables: file.table.into_iter().map(Spanned::into_inner).collect(),
+            indexes: file.index.into_iter().map(Spanned::into_inner).collect(),
+        })
+    }
+
+    /// The entry that names this table or, failing that, the first that can route to it.
+    pub fn entry_for(&self, table: &TableName) -> Option<&TableConfig> {
+        let named = self.tables.iter().find(|entry| entry.name.fixed() == Some(table));
+        named.or_else(|| self.tables.iter().find(|entry| entry.name.can_make(table)))
+    }
+}
+
+impl ConfigFile {
+    /// The rules that span several keys. An error comes with its offset in the file.
+    fn check(&self) -> Result<(), (usize, String)> {
+        if let Some(range) = &self.scale_shards
+            && !(1..=range.get_ref().max).contains(&range.get_ref().min)
+        {
+            return Err((range.span().start, "scale_shards needs 1 <= min <= max".into()));
+        }
+        for table in &self.table {
+            table.get_ref().check().map_err(|message| (table.span().start, message))?;
+        }
+        for index in &self.index {
+            index.get_ref().check().map_err(|message| (index.span().start, message))?;
+        }
+        names_differ(&self.table, "table", |table| table.name.to_string())?;
+        names_differ(&self.index, "index", |index| index.name.clone())
+    }
+}
+
+fn names_differ<T>(
+    entries: &[Spanned<T>],
+    section: &str,
+    name_of: impl Fn(&T) -> String,
+) -> Result<(), (usize, String)> {
+    let mut seen = std::collections::HashSet::new();
+    for entry in entries {
+        let name = name_of(entry.get_ref());
+        if !seen.insert(name.clone()) {
+            let message = format!("a second [[{section}]] is named {name:?}; rename or merge them");
+            return Err((entry.span().start, message));
+        }
+    }
+    Ok(())
+}

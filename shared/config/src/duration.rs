@@ -1,0 +1,28 @@
+use jiff::{SignedDuration, Span, SpanRelativeTo};
+use serde::de::{Deserialize, Deserializer, Error};
+
+const LONGEST: SignedDuration = SignedDuration::from_hours(24 * 365 * 100);
+const EXAMPLES: &str = "write a number and a unit, such as \"30s\", \"5m\", \"2h\" or \"7d\"";
+
+/// Reads `30s`, `5 min`, `1h30m`, `7d` or `PT5M`, in any letter case.
+pub fn parse_duration(text: &str) -> Result<SignedDuration, String> {
+    let span: Option<Span> = text.trim().to_lowercase().parse().ok();
+    span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok())
+        .filter(|duration| (SignedDuration::ZERO..=LONGEST).contains(duration))
+        .ok_or_else(|| format!("{text:?} is not a duration; {EXAMPLES}"))
+}
+
+pub fn any<'de, D: Deserializer<'de>>(input: D) -> Result<Option<SignedDuration>, D::Error> {
+    let text = String::deserialize(input)
+        .map_err(|_| D::Error::custom(format!("expected a duration in quotes; {EXAMPLES}")))?;
+    parse_duration(&text).map(Some).map_err(D::Error::custom)
+}
+
+pub fn at_least_a_second<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<Option<SignedDuration>, D::Error> {
+    any(input)?
+        .filter(|duration| duration.as_secs() >= 1)
+        .map(Some)
+        .ok_or_else(|| D::Error::custom("this duration is too short; use \"1s\" or more"))
+}

@@ -1,0 +1,43 @@
+use serde::Deserialize;
+use tidemark_ports::TableName;
+
+use crate::FieldPath;
+use crate::shapes::one_or_many;
+
+const MAX_NAME_LENGTH: usize = 100;
+
+/// One `[[index]]` entry.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct IndexConfig {
+    pub name: String,
+    pub table: TableName,
+    #[serde(deserialize_with = "one_or_many")]
+    pub text: Vec<FieldPath>,
+    /// Kept for filters.
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub fields: Vec<FieldPath>,
+    /// In characters. Zero means that rows are chunks already.
+    #[serde(default = "default_chunk_size")]
+    pub chunk_size: usize,
+}
+
+fn default_chunk_size() -> usize {
+    2000
+}
+
+impl IndexConfig {
+    pub(crate) fn check(&self) -> Result<(), String> {
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
+        if !(1..=MAX_NAME_LENGTH).contains(&self.name.len()) || !self.name.bytes().all(is_plain) {
+            return Err(format!(
+                "{:?} is not an index name; use at most {MAX_NAME_LENGTH} letters, digits, \"_\" and \"-\"",
+                self.name
+            ));
+        }
+        if self.text.is_empty() {
+            return Err("text names no field; list the fields to search".into());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,57 @@
+//! Words the TOML library's errors for the person who wrote the file.
+
+/// Keys that the interface reserves for features that this release lacks.
+const RESERVED_KEYS: [&str; 9] = [
+    "view",
+    "keep_snapshots",
+    "key",
+    "version",
+    "delete_when",
+    "envelope",
+    "deletes",
+    "dedupe",
+    "format_version",
+];
+
+pub fn reword(message: &str) -> String {
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    if message.starts_with("unknown field") {
+        let key = quoted.next().unwrap_or_default();
+        let known: Vec<&str> = quoted.collect();
+        if RESERVED_KEYS.contains(&key) {
+            return format!("this release does not support {key:?}; remove it");
+        }
+        return match nearest(key, known.iter().copied()) {
+            Some(suggestion) => format!("unknown key {key:?}; did you mean {suggestion:?}?"),
+            None => format!("unknown key {key:?}; the keys here are {}", known.join(", ")),
+        };
+    }
+    if message.starts_with("missing field") {
+        return format!("the key {:?} is missing; add it", quoted.next().unwrap_or_default());
+    }
+    if message == "invalid type: map, expected a sequence" {
+        return "expected a list; write [[table]] and [[index]] with two brackets".into();
+    }
+    message.replace("a sequence", "a list such as [\"a\", \"b\"]")
+}
+
+/// The known word that `word` is most likely a slip for.
+pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    known
+        .into_iter()
+        .map(|candidate| (strsim::jaro_winkler(&word, candidate), candidate))
+        .filter(|(likeness, _)| *likeness > 0.75)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
+}
+
+/// Picks one of a key's fixed values, in any letter case.
+pub fn choose<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
+    let spelled = text.trim().replace('_', "-");
+    let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(&spelled));
+    found.map(|(_, value)| *value).ok_or_else(|| {
+        let names: Vec<String> = choices.iter().map(|(name, _)| format!("{name:?}")).collect();
+        format!("unknown value {text:?}; use one of {}", names.join(", "))
+    })
+}

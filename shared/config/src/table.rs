@@ -1,0 +1,204 @@
+use std::str::FromStr;
+
+use iceberg::spec::{PrimitiveType, Transform, Type};
+use jiff::tz::TimeZone;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use tidemark_jq::Program;
+
+use crate::message::choose;
+use crate::shapes::{by_field, one_or_many, parsed};
+use crate::{ColumnType, FieldPath, NamePart, NameTemplate, PartitionBy, TimeFormat};
+
+/// One `[[table]]` entry.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TableConfig {
+    #[serde(deserialize_with = "parsed")]
+    pub name: NameTemplate,
+    pub event_time: Option<FieldPath>,
+    #[serde(default, deserialize_with = "parsed")]
+    pub time_format: TimeFormat,
+    #[serde(default = "utc", deserialize_with = "time_zone")]
+    pub timezone: TimeZone,
+    /// `None` leaves the table's partitioning as it is; an empty list removes it.
+    #[serde(default, deserialize_with = "some_list")]
+    pub partition_by: Option<Vec<PartitionBy>>,
+    #[serde(default, deserialize_with = "some_list")]
+    pub sort_by: Option<Vec<FieldPath>>,
+    #[serde(default, deserialize_with = "by_field")]
+    pub columns: Vec<(FieldPath, ColumnType)>,
+    #[serde(default, deserialize_with = "parsed")]
+    pub schema: SchemaMode,
+    #[serde(default, deserialize_with = "program")]
+    pub transform: Option<Program>,
+    #[serde(default, deserialize_with = "by_field")]
+    pub redact: Vec<(FieldPath, Redaction)>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SchemaMode {
+    #[default]
+    Evolve,
+    Fixed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Redaction {
+    Hash,
+    Mask,
+    Drop,
+}
+
+impl TableConfig {
+    /// An entry with nothing but its name.
+    pub fn named(name: NameTemplate) -> Self {
+        Self {
+            name,
+            event_time: None,
+            time_format: TimeFormat::default(),
+            timezone: utc(),
+            partition_by: None,
+            sort_by: None,
+            columns: Vec::new(),
+            schema: SchemaMode::default(),
+            transform: None,
+            redact: Vec::new(),
+        }
+    }
+
+    /// The type that the config gives a field: by `columns`, or by using it as a time.
+    pub fn declared_type(&self, path: &[impl AsRef<str>]) -> Option<&ColumnType> {
+        static TIME: ColumnType = ColumnType::Primitive(PrimitiveType::Timestamptz);
+        let declared = self.columns.iter().find(|(field, _)| field.is(path));
+        let mut partitions = self.partition_by.iter().flatten();
+        let is_time = self.event_time.as_ref().is_some_and(|field| field.is(path))
+            || partitions.any(|partition| partition.is_by_time() && partition.field.is(path));
+        declared.map(|(_, column_type)| column_type).or(is_time.then_some(&TIME))
+    }
+
+    pub(crate) fn check(&self) -> Result<(), String> {
+        self.check_columns()?;
+        self.check_partitions()?;
+        self.check_redactions()
+    }
+
+    fn check_columns(&self) -> Result<(), String> {
+        for (position, (field, _)) in self.columns.iter().enumerate() {
+            if ["_arrived_at", "_rescued"].iter().any(|ours| field.is_within(&[ours])) {
+                return Err(format!(
+                    "the column \"{field}\" is Tidemark's own; remove it from columns"
+                ));
+            }
+            let overlaps = |other: &FieldPath| {
+                other.is_within(field.names()) || field.is_within(other.names())
+            };
+            if let Some((other, _)) =
+                self.columns[..position].iter().find(|(other, _)| overlaps(other))
+            {
+                return Err(format!("columns declares both \"{other}\" and \"{field}\"; keep one"));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_partitions(&self) -> Result<(), String> {
+        let partitions = self.partition_by.as_deref().unwrap_or_default();
+        for (position, partition) in partitions.iter().enumerate() {
+            let PartitionBy { field, transform } = partition;
+            let repeats = |other: &PartitionBy| {
+                other.field.is(field.names())
+                    && other.transform.dedup_name() == transform.dedup_name()
+            };
+            if partitions[..position].iter().any(repeats) {
+                return Err(format!(
+                    "partition_by splits \"{field}\" twice in the same way; keep the finer one"
+                ));
+            }
+            let fits = match self.declared_type(field.names()) {
+                None => true,
+                Some(ColumnType::Primitive(PrimitiveType::Uuid))
+                    if *transform == Transform::Identity =>
+                {
+                    return Err(format!(
+                        "a uuid cannot be a partition by itself; use bucket(16, {field})"
+                    ));
+                }
+                Some(ColumnType::Primitive(source)) => {
+                    transform.result_type(&Type::Primitive(source.clone())).is_ok()
+                }
+                Some(_) => false,
+            };
+            if !fits {
+                return Err(format!(
+                    "partition_by cannot apply {transform} to the type of \"{field}\"; change one of them"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_redactions(&self) -> Result<(), String> {
+        let routing = self.name.parts().iter().filter_map(|part| match part {
+            NamePart::Field(field) => Some(field),
+            NamePart::Text(_) => None,
+        });
+        for needed in routing.chain(&self.event_time) {
+            if self.redact.iter().any(|(field, _)| needed.is_within(field.names())) {
+                return Err(format!(
+                    "\"{needed}\" is redacted, so it cannot be the event time or name a table; use another field"
+                ));
+            }
+        }
+        for (field, redaction) in &self.redact {
+            let is_text = |declared: &ColumnType| !matches!(declared, ColumnType::Primitive(other) if *other != PrimitiveType::String);
+            if *redaction != Redaction::Drop
+                && !self.declared_type(field.names()).is_none_or(is_text)
+            {
+                return Err(format!("redacting \"{field}\" makes it text; declare it as a string"));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl FromStr for SchemaMode {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        choose(text, &[("evolve", Self::Evolve), ("fixed", Self::Fixed)])
+    }
+}
+
+impl FromStr for Redaction {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        choose(text, &[("hash", Self::Hash), ("mask", Self::Mask), ("drop", Self::Drop)])
+    }
+}
+
+fn utc() -> TimeZone {
+    TimeZone::UTC
+}
+
+fn time_zone<'de, D: Deserializer<'de>>(input: D) -> Result<TimeZone, D::Error> {
+    let name = String::deserialize(input)?;
+    jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name.trim()).map_err(|_| {
+        D::Error::custom(format!(
+            "unknown time zone {name:?}; write one such as \"America/New_York\" or \"+02:00\""
+        ))
+    })
+}
+
+fn program<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Program>, D::Error> {
+    Program::compile(&String::deserialize(input)?).map(Some).map_err(D::Error::custom)
+}
+
+fn some_list<'de, D, T>(input: D) -> Result<Option<Vec<T>>, D::Error>
+where
+    D: Deserializer<'de>,
+    T: FromStr<Err = String> + Deserialize<'de>,
+{
+    one_or_many(input).map(Some)
+}

@@ -1,0 +1,187 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Date32Type, Int32Type, Int64Type};
+use arrow_array::{ArrayRef, RecordBatch, UInt32Array, new_null_array};
+use arrow_cast::cast;
+use arrow_row::{RowConverter, SortField};
+use arrow_schema::{ArrowError, DataType, TimeUnit};
+use arrow_select::take::{take, take_record_batch};
+use iceberg::arrow::{arrow_primitive_to_literal, type_to_arrow_type};
+use iceberg::spec::{Literal, Transform, Type};
+use iceberg::transform::create_transform_function;
+use jiff::{SignedDuration, civil};
+use tidemark_ports::{Context, Error, Result};
+
+use super::FileEntry;
+use super::entry::single_value_bytes;
+use crate::base64::Base64;
+use crate::{Table, column_by_id, write_json};
+
+const MAX_FOLDER_VALUE_LENGTH: usize = 40;
+
+#[derive(Clone, Debug)]
+pub struct Partition {
+    pub(crate) spec_id: i32,
+    pub(crate) values: Vec<Option<Base64>>,
+    /// Empty, or ends in `/`. It only helps people who browse: readers use `values`.
+    pub(crate) folder: String,
+}
+
+impl Partition {
+    /// The partition that a file of ours is in.
+    pub fn of(file: &FileEntry, table: &Table) -> Self {
+        let path = file
+            .url
+            .strip_prefix(&format!("{}/data/", table.metadata().location()))
+            .unwrap_or_default();
+        let folder = &path[..path.rfind('/').map_or(0, |slash| slash + 1)];
+        Self { spec_id: file.spec_id, values: file.partition.clone(), folder: folder.to_owned() }
+    }
+}
+
+/// The rows of one partition, by their positions in the batch.
+pub struct PartitionRows {
+    pub partition: Partition,
+    pub positions: UInt32Array,
+}
+
+impl PartitionRows {
+    pub fn take_from(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        if self.positions.len() == batch.num_rows() {
+            return Ok(batch.clone());
+        }
+        take_record_batch(batch, &self.positions).context("splitting rows by partition")
+    }
+}
+
+/// Splits rows by the table's current spec. Partitions come in order of first appearance.
+pub fn split_by_partition(table: &Table, rows: &RecordBatch) -> Result<Vec<PartitionRows>> {
+    let spec = table.metadata().default_partition_spec();
+    let columns =
+        spec.fields().iter().map(|field| transformed(rows, field.source_id, field.transform));
+    let columns: Vec<ArrayRef> = columns.collect::<Result<_>>()?;
+    let groups =
+        group_equal_rows(&columns, rows.num_rows()).context("splitting rows by partition")?;
+
+    let firsts = UInt32Array::from_iter_values(groups.iter().map(|group| group[0]));
+    let empty = Partition { spec_id: spec.spec_id(), values: Vec::new(), folder: String::new() };
+    let mut partitions = vec![empty; groups.len()];
+    let types = table.metadata().default_partition_type().fields();
+    for ((column, field), typed) in columns.iter().zip(spec.fields()).zip(types) {
+        let (values, literals) = distinct_values(column, &firsts, &typed.field_type)?;
+        for (row, (partition, literal)) in partitions.iter_mut().zip(literals).enumerate() {
+            let literal = literal.as_ref().and_then(Literal::as_primitive_literal);
+            partition.values.push(literal.as_ref().map(single_value_bytes));
+            let mut text = Vec::new();
+            write_json(&mut text, &values, row, &typed.field_type)?;
+            partition.folder +=
+                &format!("{}={}/", path_safe(field.name.as_bytes()), path_safe(&text));
+        }
+    }
+    let split = partitions.into_iter().zip(groups);
+    Ok(split
+        .map(|(partition, group)| PartitionRows { partition, positions: group.into() })
+        .collect())
+}
+
+fn distinct_values(
+    column: &ArrayRef,
+    firsts: &UInt32Array,
+    value_type: &Type,
+) -> Result<(ArrayRef, Vec<Option<Literal>>)> {
+    let doing = "reading partition values";
+    let arrow_type = type_to_arrow_type(value_type).context(doing)?;
+    let values =
+        take(column, firsts, None).and_then(|values| cast(&values, &arrow_type)).context(doing)?;
+    let literals = arrow_primitive_to_literal(&values, value_type).context(doing)?;
+    Ok((values, literals))
+}
+
+fn group_equal_rows(columns: &[ArrayRef], row_count: usize) -> Result<Vec<Vec<u32>>, ArrowError> {
+    if columns.is_empty() {
+        return Ok((row_count > 0).then(|| (0..).take(row_count).collect()).into_iter().collect());
+    }
+    let fields = columns.iter().map(|column| SortField::new(column.data_type().clone()));
+    let keys = RowConverter::new(fields.collect())?.convert_columns(columns)?;
+    let mut groups: Vec<Vec<u32>> = Vec::new();
+    let mut group_of = HashMap::new();
+    for (position, key) in (0..).zip(&keys) {
+        let group = *group_of.entry(key).or_insert(groups.len());
+        if group == groups.len() {
+            groups.push(Vec::new());
+        }
+        groups[group].push(position);
+    }
+    Ok(groups)
+}
+
+/// Engines disagree on percent-decoding, so a path holds only characters that need none.
+fn path_safe(text: &[u8]) -> String {
+    let kept = text.iter().filter(|byte| **byte != b'"').take(MAX_FOLDER_VALUE_LENGTH);
+    kept.map(
+        |&byte| if byte.is_ascii_alphanumeric() || byte == b'-' { char::from(byte) } else { '_' },
+    )
+    .collect()
+}
+
+/// Applies an Iceberg transform. The library's own is wrong before 1970 and overflows on the
+/// least integers, so those are done here.
+pub(super) fn transformed(
+    rows: &RecordBatch,
+    source_id: i32,
+    transform: Transform,
+) -> Result<ArrayRef> {
+    let source = column_by_id(rows, source_id).ok_or_else(|| {
+        Error::failed(format!("the table is split or sorted by field {source_id}, which it lacks"))
+    })?;
+    let doing = format!("applying {transform}");
+    Ok(match (transform, source.data_type()) {
+        (Transform::Void, data_type) => new_null_array(data_type, source.len()),
+        (Transform::Year | Transform::Month | Transform::Day | Transform::Hour, _) => {
+            time_transform(source, transform).context(doing)?
+        }
+        (Transform::Truncate(width), DataType::Int32) => {
+            let truncate = |value: i32| value.wrapping_sub(value.rem_euclid(width.cast_signed()));
+            Arc::new(source.as_primitive::<Int32Type>().unary::<_, Int32Type>(truncate))
+        }
+        (Transform::Truncate(width), DataType::Int64) => {
+            let truncate = |value: i64| value.wrapping_sub(value.rem_euclid(width.into()));
+            Arc::new(source.as_primitive::<Int64Type>().unary::<_, Int64Type>(truncate))
+        }
+        (_, data_type) => {
+            let source = match data_type {
+                DataType::LargeBinary => cast(source, &DataType::Binary).context(&doing)?,
+                _ => source.clone(),
+            };
+            create_transform_function(&transform)
+                .and_then(|function| function.transform(source))
+                .context(doing)?
+        }
+    })
+}
+
+fn time_transform(source: &ArrayRef, transform: Transform) -> Result<ArrayRef, ArrowError> {
+    let (ticks, per_day): (ArrayRef, i64) = match source.data_type() {
+        DataType::Date32 => (cast(source, &DataType::Int32)?, 1),
+        DataType::Timestamp(TimeUnit::Nanosecond, _) => (source.clone(), 86_400_000_000_000),
+        _ => (source.clone(), 86_400_000_000),
+    };
+    let ticks = cast(&ticks, &DataType::Int64)?;
+    let ticks = ticks.as_primitive::<Int64Type>();
+    let days = |ticks: i64| ticks.div_euclid(per_day) as i32;
+    let months = |ticks: i64| {
+        let date = civil::date(1970, 1, 1)
+            .saturating_add(SignedDuration::from_hours(24 * i64::from(days(ticks))));
+        (i32::from(date.year()) - 1970) * 12 + i32::from(date.month()) - 1
+    };
+    Ok(match transform {
+        Transform::Year => {
+            Arc::new(ticks.unary::<_, Int32Type>(|ticks| months(ticks).div_euclid(12)))
+        }
+        Transform::Month => Arc::new(ticks.unary::<_, Int32Type>(months)),
+        Transform::Day => Arc::new(ticks.unary::<_, Date32Type>(days)),
+        _ => Arc::new(ticks.unary::<_, Int32Type>(|ticks| ticks.div_euclid(per_day / 24) as i32)),
+    })
+}

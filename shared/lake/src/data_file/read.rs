@@ -1,0 +1,129 @@
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use bytes::Bytes;
+use futures::future::{BoxFuture, try_join_all};
+use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use parquet::arrow::arrow_reader::{ArrowReaderOptions, RowSelection};
+use parquet::arrow::async_reader::AsyncFileReader;
+use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
+use parquet::errors::{ParquetError, Result as ParquetResult};
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use roaring::RoaringTreemap;
+use tidemark_ports::{Context, Result};
+
+use super::conform::{conform, is_same_field};
+use crate::Lake;
+
+/// One request for this much costs less than two requests for less.
+const CHEAP_BYTES: u64 = 1 << 20;
+const ROWS_PER_BATCH: usize = 4096;
+
+/// Reads a Parquet file as batches in `schema`: all its rows, or those at `positions`.
+pub fn read_file(
+    lake: &Lake,
+    url: &str,
+    size: u64,
+    schema: SchemaRef,
+    positions: Option<RoaringTreemap>,
+) -> BoxStream<'static, Result<RecordBatch>> {
+    let doing = format!("reading {url}");
+    let mut file = StoredFile { lake: lake.clone(), url: url.to_owned(), size, tail: Bytes::new() };
+    let open = async move {
+        file.tail =
+            file.lake.store().get_range(&file.url, size.saturating_sub(CHEAP_BYTES)..size).await?;
+        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+        let mut builder = ParquetRecordBatchStreamBuilder::new_with_options(file, options)
+            .await
+            .context(&doing)?;
+        let in_file = builder.schema().fields().iter().enumerate();
+        let wanted = in_file
+            .filter(|(_, field)| schema.fields().iter().any(|wanted| is_same_field(field, wanted)));
+        let mask =
+            ProjectionMask::roots(builder.parquet_schema(), wanted.map(|(position, _)| position));
+        if let Some(positions) = positions {
+            let rows = builder.metadata().file_metadata().num_rows() as usize;
+            let ranges = positions.iter().map(|position| position as usize..position as usize + 1);
+            builder =
+                builder.with_row_selection(RowSelection::from_consecutive_ranges(ranges, rows));
+        }
+        let batches = builder
+            .with_projection(mask)
+            .with_batch_size(ROWS_PER_BATCH)
+            .build()
+            .context(&doing)?;
+        Ok(batches.map(move |batch| conform(&batch.context(&doing)?, &schema)))
+    };
+    stream::once(open).try_flatten().boxed()
+}
+
+struct StoredFile {
+    lake: Lake,
+    url: String,
+    size: u64,
+    /// The end of the file: the footer, and all of a small file.
+    tail: Bytes,
+}
+
+impl StoredFile {
+    async fn fetch(&self, range: Range<u64>) -> ParquetResult<Bytes> {
+        match range.start.checked_sub(self.size - self.tail.len() as u64) {
+            Some(start) if range.end <= self.size => {
+                Ok(self.tail.slice(start as usize..(start + range.end - range.start) as usize))
+            }
+            _ => self
+                .lake
+                .store()
+                .get_range(&self.url, range)
+                .await
+                .map_err(|error| ParquetError::External(error.into())),
+        }
+    }
+}
+
+impl AsyncFileReader for StoredFile {
+    fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, ParquetResult<Bytes>> {
+        self.fetch(range).boxed()
+    }
+
+    fn get_byte_ranges(
+        &mut self,
+        ranges: Vec<Range<u64>>,
+    ) -> BoxFuture<'_, ParquetResult<Vec<Bytes>>> {
+        async move {
+            let spans = join_neighbours(ranges.clone());
+            let fetched = try_join_all(spans.iter().map(|span| self.fetch(span.clone()))).await?;
+            let slice = |range: Range<u64>| {
+                let span = spans.partition_point(|span| span.start <= range.start) - 1;
+                let start = spans[span].start;
+                fetched[span].slice((range.start - start) as usize..(range.end - start) as usize)
+            };
+            Ok(ranges.into_iter().map(slice).collect())
+        }
+        .boxed()
+    }
+
+    fn get_metadata<'a>(
+        &'a mut self,
+        _: Option<&'a ArrowReaderOptions>,
+    ) -> BoxFuture<'a, ParquetResult<Arc<ParquetMetaData>>> {
+        let size = self.size;
+        async move { ParquetMetaDataReader::new().load_and_finish(self, size).await.map(Arc::new) }
+            .boxed()
+    }
+}
+
+fn join_neighbours(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|next, span| {
+        let is_near = next.start <= span.end + CHEAP_BYTES;
+        if is_near {
+            span.end = span.end.max(next.end);
+        }
+        is_near
+    });
+    ranges
+}

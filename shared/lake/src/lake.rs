@@ -1,0 +1,87 @@
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tidemark_ports::{Catalog, Clock, Error, ObjectStore, Result, TableName};
+
+use crate::snapshot::ManifestCache;
+use crate::{Table, Versioned, from_json, to_json};
+
+/// How many store requests one step keeps in flight.
+pub const CONCURRENT_REQUESTS: usize = 64;
+
+/// A root URL with the ports that serve it. Clones are cheap.
+#[derive(Clone)]
+pub struct Lake {
+    root: Arc<str>,
+    store: Arc<dyn ObjectStore>,
+    catalog: Arc<dyn Catalog>,
+    clock: Arc<dyn Clock>,
+    pub(crate) manifests: Arc<ManifestCache>,
+}
+
+impl Lake {
+    pub fn new(
+        root: &str,
+        store: Arc<dyn ObjectStore>,
+        catalog: Arc<dyn Catalog>,
+        clock: Arc<dyn Clock>,
+    ) -> Self {
+        Self {
+            root: root.trim_end_matches('/').into(),
+            store,
+            catalog,
+            clock,
+            manifests: Arc::default(),
+        }
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("{}/{path}", self.root)
+    }
+
+    /// The object that the committer overwrites to say that a table has changed.
+    pub fn notice_url(&self, table: &TableName) -> String {
+        self.url(&format!("notices/{table}.json"))
+    }
+
+    pub fn store(&self) -> &dyn ObjectStore {
+        &*self.store
+    }
+
+    pub fn catalog(&self) -> &dyn Catalog {
+        &*self.catalog
+    }
+
+    pub fn clock(&self) -> &dyn Clock {
+        &*self.clock
+    }
+
+    pub async fn load_table(&self, name: &TableName) -> Result<Option<Table>> {
+        Table::load(self, name, None).await
+    }
+
+    /// Reads an object that must exist.
+    pub async fn read(&self, url: &str) -> Result<Bytes> {
+        let object = self.store.get(url).await?;
+        object.map(|object| object.bytes).ok_or_else(|| Error::failed(format!("{url} is missing")))
+    }
+
+    /// The value, and the object's version for [`Lake::put_json_if`].
+    pub async fn get_json<T: Versioned>(&self, url: &str) -> Result<Option<(T, String)>> {
+        let Some(object) = self.store.get(url).await? else { return Ok(None) };
+        Ok(Some((from_json(&object.bytes, url)?, object.version)))
+    }
+
+    pub async fn put_json<T: Versioned>(&self, url: &str, value: &T) -> Result<()> {
+        self.store.put(url, to_json(value)?).await
+    }
+
+    pub async fn put_json_if<T: Versioned>(
+        &self,
+        url: &str,
+        value: &T,
+        version: Option<&str>,
+    ) -> Result<bool> {
+        self.store.put_if(url, to_json(value)?, version).await
+    }
+}

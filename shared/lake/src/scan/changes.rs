@@ -1,0 +1,157 @@
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use futures::stream::BoxStream;
+use iceberg::arrow::schema_to_arrow_schema;
+use iceberg::spec::{DataFileFormat, ManifestContentType, ManifestFile, Operation, Schema};
+use roaring::RoaringTreemap;
+use tidemark_ports::{Context, Error, Result};
+
+use super::deletes::Deletes;
+use crate::snapshot::files_of_all;
+use crate::{Lake, LiveFile, Table, read_file};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ChangeKind {
+    Removed,
+    Added,
+}
+
+/// Rows of one data file that left the table, or entered it.
+#[derive(Clone, Debug)]
+pub struct FileChange {
+    pub kind: ChangeKind,
+    pub file: Arc<LiveFile>,
+    /// Never empty.
+    pub positions: RoaringTreemap,
+}
+
+impl FileChange {
+    /// The rows in `schema`, which is one of the table's or any choice of its fields.
+    pub fn read(
+        &self,
+        lake: &Lake,
+        schema: &Schema,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let file = &self.file.file;
+        if file.file_format() != DataFileFormat::Parquet {
+            return Err(Error::failed(format!(
+                "{} is not Parquet, the one format that Tidemark reads",
+                file.file_path()
+            )));
+        }
+        let schema = schema_to_arrow_schema(schema).context("reading the table's schema")?;
+        let positions =
+            (self.positions.len() < file.record_count()).then(|| self.positions.clone());
+        Ok(read_file(lake, file.file_path(), file.file_size_in_bytes(), schema.into(), positions))
+    }
+}
+
+impl Table {
+    /// The live rows of a snapshot, oldest first.
+    pub async fn scan(&self, lake: &Lake, snapshot_id: i64) -> Result<Vec<FileChange>> {
+        self.changes(lake, None, snapshot_id).await
+    }
+
+    /// Changes that, applied in order, turn the rows of `from` into those of `to`.
+    ///
+    /// Compaction is no change. A file that is written again to change a few rows shows as all
+    /// its rows removed and then added. `from` need not be an ancestor, but must not have expired.
+    pub async fn changes(
+        &self,
+        lake: &Lake,
+        from: Option<i64>,
+        to: i64,
+    ) -> Result<Vec<FileChange>> {
+        let mut changes = Vec::new();
+        for (before, after) in self.spans_between_compactions(from, to) {
+            changes.extend(self.difference(lake, before, after).await?);
+        }
+        Ok(changes)
+    }
+
+    fn spans_between_compactions(&self, from: Option<i64>, to: i64) -> Vec<(Option<i64>, i64)> {
+        let history = self.history_to(Some(to));
+        let Some(start) = history.iter().position(|snapshot| Some(snapshot.id) == from) else {
+            return vec![(from, to)];
+        };
+        let mut spans: Vec<(Option<i64>, i64)> = Vec::new();
+        for pair in
+            history[start..].windows(2).filter(|pair| pair[1].operation != Operation::Replace)
+        {
+            match spans.last_mut() {
+                Some((_, end)) if *end == pair[0].id => *end = pair[1].id,
+                _ => spans.push((Some(pair[0].id), pair[1].id)),
+            }
+        }
+        spans
+    }
+
+    async fn difference(
+        &self,
+        lake: &Lake,
+        before: Option<i64>,
+        after: i64,
+    ) -> Result<Vec<FileChange>> {
+        let (mut old, mut new) =
+            futures::try_join!(self.manifests(lake, before), self.manifests(lake, Some(after)))?;
+        drop_unchanged_data(&mut old, &mut new);
+        let (old, new) = futures::try_join!(files_of_all(lake, old), files_of_all(lake, new))?;
+        let [(old_data, old_deletes), (new_data, new_deletes)]: [(Vec<_>, Vec<_>); 2] =
+            [old, new].map(|files| files.into_iter().partition(|file| file.is_data()));
+
+        let mut deletes = Deletes::new(lake, self);
+        let mut gone: HashMap<&str, &Arc<LiveFile>> =
+            old_data.iter().map(|file| (file.url(), file)).collect();
+        let mut changes = Vec::new();
+        let mut note = |kind, file: &Arc<LiveFile>, positions: RoaringTreemap| {
+            if !positions.is_empty() {
+                changes.push(FileChange { kind, file: file.clone(), positions });
+            }
+        };
+        for file in &new_data {
+            let now = deletes.applying_to(file, &new_deletes);
+            let Some(old_file) = gone.remove(file.url()) else {
+                note(ChangeKind::Added, file, all_rows(file) - deletes.deleted(file, &now).await?);
+                continue;
+            };
+            let then = deletes.applying_to(old_file, &old_deletes);
+            if !then
+                .iter()
+                .map(|delete| delete.identity())
+                .eq(now.iter().map(|delete| delete.identity()))
+            {
+                let (then, now) =
+                    (deletes.deleted(file, &then).await?, deletes.deleted(file, &now).await?);
+                note(ChangeKind::Removed, file, &now - &then);
+                note(ChangeKind::Added, file, then - now);
+            }
+        }
+        for file in old_data.iter().filter(|file| gone.contains_key(file.url())) {
+            let then = deletes.applying_to(file, &old_deletes);
+            note(ChangeKind::Removed, file, all_rows(file) - deletes.deleted(file, &then).await?);
+        }
+        changes.sort_by_key(|change| change.kind);
+        Ok(changes)
+    }
+}
+
+/// While the deletes stay the same, a data manifest that both snapshots have holds no change.
+fn drop_unchanged_data(old: &mut Vec<ManifestFile>, new: &mut Vec<ManifestFile>) {
+    let urls = |manifests: &[ManifestFile], content| -> HashSet<String> {
+        let of_kind = manifests.iter().filter(|manifest| manifest.content == content);
+        of_kind.map(|manifest| manifest.manifest_path.clone()).collect()
+    };
+    if urls(old, ManifestContentType::Deletes) == urls(new, ManifestContentType::Deletes) {
+        let shared = &urls(old, ManifestContentType::Data) & &urls(new, ManifestContentType::Data);
+        old.retain(|manifest| !shared.contains(&manifest.manifest_path));
+        new.retain(|manifest| !shared.contains(&manifest.manifest_path));
+    }
+}
+
+fn all_rows(live: &LiveFile) -> RoaringTreemap {
+    let mut positions = RoaringTreemap::new();
+    positions.insert_range(0..live.file.record_count());
+    positions
+}

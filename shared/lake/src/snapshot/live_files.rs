@@ -1,0 +1,143 @@
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use iceberg::spec::{
+    DataContentType, DataFile, Manifest, ManifestFile, ManifestList, PartitionSpecRef,
+};
+use tidemark_ports::{Context, Error, Result};
+
+use crate::{CONCURRENT_REQUESTS, Lake, Table};
+
+/// Counted in the manifests' stored size. Parsed, they take about ten times as much.
+const MAX_CACHED_BYTES: i64 = 8 << 20;
+
+/// A data or delete file of a snapshot, with what it inherits from its manifest.
+#[derive(Debug)]
+pub struct LiveFile {
+    pub file: DataFile,
+    pub spec_id: i32,
+    /// Decides which deletes apply to which data.
+    pub sequence_number: i64,
+    pub(crate) file_sequence_number: i64,
+    pub(crate) snapshot_id: i64,
+}
+
+impl LiveFile {
+    pub fn url(&self) -> &str {
+        self.file.file_path()
+    }
+
+    pub fn is_data(&self) -> bool {
+        self.file.content_type() == DataContentType::Data
+    }
+
+    /// Several deletion vectors can share one file, so a URL alone is not enough.
+    pub(crate) fn identity(&self) -> (&str, Option<i64>) {
+        (self.url(), self.file.content_offset())
+    }
+}
+
+/// Manifests never change, and consecutive snapshots share most of them.
+#[derive(Default)]
+pub(crate) struct ManifestCache(Mutex<Cached>);
+
+#[derive(Default)]
+struct Cached {
+    by_url: HashMap<String, Vec<Arc<LiveFile>>>,
+    bytes: i64,
+}
+
+impl ManifestCache {
+    fn get(&self, manifest: &ManifestFile) -> Option<Vec<Arc<LiveFile>>> {
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .by_url
+            .get(&manifest.manifest_path)
+            .cloned()
+    }
+
+    fn insert(&self, manifest: &ManifestFile, files: Vec<Arc<LiveFile>>) {
+        let mut cached = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if cached.bytes > MAX_CACHED_BYTES {
+            *cached = Cached::default();
+        }
+        cached.bytes += manifest.manifest_length;
+        cached.by_url.insert(manifest.manifest_path.clone(), files);
+    }
+}
+
+impl Table {
+    /// A snapshot's data and delete files, oldest first. No snapshot has none.
+    pub async fn live_files(
+        &self,
+        lake: &Lake,
+        snapshot_id: Option<i64>,
+    ) -> Result<Vec<Arc<LiveFile>>> {
+        files_of_all(lake, self.manifests(lake, snapshot_id).await?).await
+    }
+
+    pub(crate) async fn manifests(
+        &self,
+        lake: &Lake,
+        snapshot_id: Option<i64>,
+    ) -> Result<Vec<ManifestFile>> {
+        let Some(id) = snapshot_id else { return Ok(Vec::new()) };
+        let snapshot = self.metadata().snapshot_by_id(id).ok_or_else(|| {
+            Error::config(format!(
+                "{0} has no snapshot {id}; `tidemark snapshots {0}` lists those it has",
+                self.name()
+            ))
+        })?;
+        let url = snapshot.manifest_list();
+        let list = ManifestList::parse_with_version(
+            &lake.read(url).await?,
+            self.metadata().format_version(),
+        );
+        Ok(list.context(format_args!("reading {url}"))?.consume_entries().into_iter().collect())
+    }
+
+    pub(crate) fn spec(&self, id: i32) -> Result<&PartitionSpecRef> {
+        let spec = self.metadata().partition_spec_by_id(id);
+        spec.ok_or_else(|| Error::failed(format!("{} has no partition spec {id}", self.name())))
+    }
+}
+
+pub(crate) async fn files_of_all(
+    lake: &Lake,
+    manifests: Vec<ManifestFile>,
+) -> Result<Vec<Arc<LiveFile>>> {
+    let reads =
+        stream::iter(manifests).map(|manifest| async move { files_of(lake, &manifest).await });
+    let mut files = reads.buffered(CONCURRENT_REQUESTS).try_concat().await?;
+    files.sort_by_key(|file| file.sequence_number);
+    Ok(files)
+}
+
+pub(super) async fn files_of(lake: &Lake, manifest: &ManifestFile) -> Result<Vec<Arc<LiveFile>>> {
+    if let Some(files) = lake.manifests.get(manifest) {
+        return Ok(files);
+    }
+    let url = &manifest.manifest_path;
+    let parsed =
+        Manifest::parse_avro(&lake.read(url).await?).context(format_args!("reading {url}"))?;
+    let entries = parsed
+        .into_parts()
+        .0
+        .into_iter()
+        .filter(|entry| entry.is_alive())
+        .map(Arc::unwrap_or_clone);
+    let files: Vec<Arc<LiveFile>> = entries
+        .map(|entry| LiveFile {
+            spec_id: manifest.partition_spec_id,
+            sequence_number: entry.sequence_number.unwrap_or(manifest.sequence_number),
+            file_sequence_number: entry.file_sequence_number.unwrap_or(manifest.sequence_number),
+            snapshot_id: entry.snapshot_id.unwrap_or(manifest.added_snapshot_id),
+            file: entry.data_file,
+        })
+        .map(Arc::new)
+        .collect();
+    lake.manifests.insert(manifest, files.clone());
+    Ok(files)
+}

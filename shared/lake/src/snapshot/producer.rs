@@ -1,0 +1,249 @@
+//! The one way that we make a snapshot, whatever it adds or removes.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use iceberg::io::FileIO;
+use iceberg::spec::{
+    DataContentType, DataFile, FormatVersion, MAIN_BRANCH, ManifestContentType, ManifestFile,
+    ManifestListWriter, ManifestWriter, ManifestWriterBuilder, Operation, Snapshot, Summary,
+    TableMetadataBuilder, UNASSIGNED_SEQUENCE_NUMBER,
+};
+use tidemark_ports::{Context, Error, Result};
+
+use super::live_files::files_of;
+use super::{LiveFile, summary};
+use crate::{Completeness, FileEntry, Lake, Table};
+
+pub struct SnapshotUpdate {
+    pub operation: Operation,
+    pub added: Vec<FileEntry>,
+    /// Files of the very table state that the update is committed on.
+    pub removed: Vec<Arc<LiveFile>>,
+    pub completeness: Completeness,
+    pub summary: HashMap<String, String>,
+    /// Table properties that change in the same swap.
+    pub properties: HashMap<String, String>,
+}
+
+impl SnapshotUpdate {
+    pub fn new(operation: Operation, completeness: Completeness) -> Self {
+        Self {
+            operation,
+            added: Vec::new(),
+            removed: Vec::new(),
+            completeness,
+            summary: HashMap::new(),
+            properties: HashMap::new(),
+        }
+    }
+}
+
+impl Table {
+    /// Commits on exactly this state, and never applies itself again on a newer one.
+    ///
+    /// Only a returned snapshot id is certain. Otherwise load the table and look.
+    pub async fn commit(&self, lake: &Lake, update: SnapshotUpdate) -> Result<Option<i64>> {
+        self.commit_with(lake, self.edit(), update).await
+    }
+
+    /// As [`Table::commit`], on top of other edits of the same state.
+    pub async fn commit_with(
+        &self,
+        lake: &Lake,
+        edited: TableMetadataBuilder,
+        update: SnapshotUpdate,
+    ) -> Result<Option<i64>> {
+        if self.metadata().format_version() == FormatVersion::V1 {
+            return Err(Error::config(format!(
+                "{} has Iceberg format version 1; upgrade it to version 2",
+                self.name()
+            )));
+        }
+        let (high, low) = lake.clock().new_id().as_u64_pair();
+        let snapshot_id = ((high ^ low) >> 1).cast_signed();
+        let producer =
+            Producer { lake, table: self, snapshot_id, memory: FileIO::new_with_memory() };
+        let snapshot = producer.snapshot(&update).await?;
+        let mut properties = update.properties;
+        properties.extend(update.completeness.properties());
+        let edited = edited
+            .set_branch_snapshot(snapshot, MAIN_BRANCH)
+            .and_then(|edited| edited.set_properties(properties))
+            .context(format_args!("adding a snapshot to {}", self.name()))?;
+        Ok(self.swap(lake, edited).await?.then_some(snapshot_id))
+    }
+}
+
+struct Producer<'a> {
+    lake: &'a Lake,
+    table: &'a Table,
+    snapshot_id: i64,
+    /// The library encodes into this, and the store port takes the bytes from there.
+    memory: FileIO,
+}
+
+impl Producer<'_> {
+    async fn snapshot(&self, update: &SnapshotUpdate) -> Result<Snapshot> {
+        let metadata = self.table.metadata();
+        let added =
+            update.added.iter().map(|entry| Ok((entry.spec_id, entry.to_data_file(self.table)?)));
+        let added: Vec<(i32, DataFile)> = added.collect::<Result<_>>()?;
+        let (mut manifests, kept) =
+            futures::try_join!(self.add(&added), self.keep_all_but(&update.removed))?;
+        manifests.extend(kept);
+        let list_url = self.new_url(&format!("snap-{}-", self.snapshot_id));
+        let next_row_id = self.write_list(&list_url, manifests).await?;
+
+        let added: Vec<&DataFile> = added.iter().map(|(_, file)| file).collect();
+        let removed: Vec<&DataFile> = update.removed.iter().map(|live| &live.file).collect();
+        let mut summary =
+            summary::counts(metadata.current_snapshot().map(AsRef::as_ref), &added, &removed);
+        summary.extend(update.summary.clone());
+        summary.extend(update.completeness.summary());
+        let snapshot = Snapshot::builder()
+            .with_snapshot_id(self.snapshot_id)
+            .with_parent_snapshot_id(metadata.current_snapshot_id())
+            .with_sequence_number(metadata.next_sequence_number())
+            // Time travel needs times that rise, even if another writer's clock runs ahead.
+            .with_timestamp_ms(
+                self.lake.clock().now().as_millisecond().max(metadata.last_updated_ms() + 1),
+            )
+            .with_manifest_list(list_url)
+            .with_schema_id(metadata.current_schema_id())
+            .with_summary(Summary {
+                operation: update.operation.clone(),
+                additional_properties: summary,
+            });
+        Ok(match next_row_id {
+            Some(next) => snapshot
+                .with_row_range(metadata.next_row_id(), next - metadata.next_row_id())
+                .build(),
+            None => snapshot.build(),
+        })
+    }
+
+    /// One new manifest for each spec and kind of content.
+    async fn add(&self, added: &[(i32, DataFile)]) -> Result<Vec<ManifestFile>> {
+        let mut groups: BTreeMap<(i32, bool), Vec<&DataFile>> = BTreeMap::new();
+        for (spec_id, file) in added {
+            groups
+                .entry((*spec_id, file.content_type() == DataContentType::Data))
+                .or_default()
+                .push(file);
+        }
+        let writes = groups.into_iter().map(|((spec_id, is_data), files)| {
+            self.write_manifest(spec_id, is_data, move |manifest| {
+                files.into_iter().try_for_each(|file| {
+                    manifest.add_file(file.clone(), UNASSIGNED_SEQUENCE_NUMBER)
+                })
+            })
+        });
+        try_join_all(writes).await
+    }
+
+    /// The parent's manifests, written again where they hold a removed file.
+    async fn keep_all_but(&self, removed: &[Arc<LiveFile>]) -> Result<Vec<ManifestFile>> {
+        let mut manifests =
+            self.table.manifests(self.lake, self.table.metadata().current_snapshot_id()).await?;
+        manifests.retain(|manifest| manifest.has_added_files() || manifest.has_existing_files());
+        if removed.is_empty() {
+            return Ok(manifests);
+        }
+        let removed: &HashSet<_> = &removed.iter().map(|file| file.identity()).collect();
+        let rewrites = manifests.into_iter().map(|manifest| async move {
+            let files = files_of(self.lake, &manifest).await?;
+            if !files.iter().any(|live| removed.contains(&live.identity())) {
+                return Ok(manifest);
+            }
+            let is_data = manifest.content == ManifestContentType::Data;
+            let fill = |rewritten: &mut ManifestWriter| {
+                files.iter().try_for_each(|live| {
+                    let (file, file_sequence) =
+                        (live.file.clone(), Some(live.file_sequence_number));
+                    if removed.contains(&live.identity()) {
+                        rewritten.add_delete_file(file, live.sequence_number, file_sequence)
+                    } else {
+                        rewritten.add_existing_file(
+                            file,
+                            live.snapshot_id,
+                            live.sequence_number,
+                            file_sequence,
+                        )
+                    }
+                })
+            };
+            self.write_manifest(manifest.partition_spec_id, is_data, fill).await
+        });
+        try_join_all(rewrites).await
+    }
+
+    async fn write_manifest(
+        &self,
+        spec_id: i32,
+        is_data: bool,
+        fill: impl FnOnce(&mut ManifestWriter) -> iceberg::Result<()>,
+    ) -> Result<ManifestFile> {
+        let url = self.new_url("");
+        let spec = (**self.table.spec(spec_id)?).clone();
+        let encode = async {
+            let output = self.memory.new_output(&url)?;
+            let builder = ManifestWriterBuilder::new(
+                output,
+                Some(self.snapshot_id),
+                self.table.schema().clone(),
+                spec,
+            );
+            let mut writer = match (self.table.metadata().format_version(), is_data) {
+                (FormatVersion::V3, true) => builder.build_v3_data(),
+                (FormatVersion::V3, false) => builder.build_v3_deletes(),
+                (_, true) => builder.build_v2_data(),
+                (_, false) => builder.build_v2_deletes(),
+            };
+            fill(&mut writer)?;
+            writer.write_manifest_file().await
+        };
+        let manifest = encode.await.context(format_args!("writing {url}"))?;
+        self.store(&url).await?;
+        Ok(manifest)
+    }
+
+    /// Returns the next free row id, in the format versions that have row ids.
+    async fn write_list(&self, url: &str, manifests: Vec<ManifestFile>) -> Result<Option<u64>> {
+        let metadata = self.table.metadata();
+        let (parent, sequence) = (metadata.current_snapshot_id(), metadata.next_sequence_number());
+        let encode = async {
+            let output = self.memory.new_output(url)?.writer().await?;
+            let mut writer = match metadata.format_version() {
+                FormatVersion::V3 => ManifestListWriter::v3(
+                    output,
+                    self.snapshot_id,
+                    parent,
+                    sequence,
+                    Some(metadata.next_row_id()),
+                ),
+                _ => ManifestListWriter::v2(output, self.snapshot_id, parent, sequence),
+            };
+            writer.add_manifests(manifests.into_iter())?;
+            let next_row_id = writer.next_row_id();
+            writer.close().await.map(|_| next_row_id)
+        };
+        let next_row_id = encode.await.context(format_args!("writing {url}"))?;
+        self.store(url).await?;
+        Ok(next_row_id)
+    }
+
+    fn new_url(&self, prefix: &str) -> String {
+        format!(
+            "{}/metadata/{prefix}{}.avro",
+            self.table.metadata().location(),
+            self.lake.clock().new_id()
+        )
+    }
+
+    async fn store(&self, url: &str) -> Result<()> {
+        let encoded = async { self.memory.new_input(url)?.read().await };
+        self.lake.store().put(url, encoded.await.context(format_args!("writing {url}"))?).await
+    }
+}

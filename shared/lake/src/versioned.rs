@@ -1,0 +1,38 @@
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tidemark_ports::{Context, Error, Result};
+
+/// A stored JSON format of ours. It is written with a `version` field beside its own.
+pub trait Versioned: Serialize + DeserializeOwned {
+    const VERSION: u32;
+}
+
+pub fn to_json<T: Versioned>(value: &T) -> Result<Bytes> {
+    #[derive(Serialize)]
+    struct Tagged<'a, T> {
+        version: u32,
+        #[serde(flatten)]
+        value: &'a T,
+    }
+    serde_json::to_vec(&Tagged { version: T::VERSION, value })
+        .map(Bytes::from)
+        .context("writing JSON")
+}
+
+/// `origin` says in errors where the bytes came from.
+pub fn from_json<T: Versioned>(bytes: &[u8], origin: &str) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Tag {
+        version: u32,
+    }
+    let Tag { version } =
+        serde_json::from_slice(bytes).context(format_args!("reading {origin}"))?;
+    if version > T::VERSION {
+        return Err(Error::failed(format!(
+            "{origin} has format version {version}, and this release reads up to {}; upgrade Tidemark",
+            T::VERSION
+        )));
+    }
+    serde_json::from_slice(bytes).context(format_args!("reading {origin}"))
+}
