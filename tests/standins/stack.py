@@ -35,18 +35,18 @@ class LocalAws:
 
     @cached_property
     def glue(self) -> GlueServer:
-        return self._running.enter_context(GlueServer(self._moto.url))
+        return self._running.enter_context(GlueServer(self.moto.url))
 
     @cached_property
     def sqs(self) -> MotoServer:
-        return self._moto
+        return self.moto
 
     @cached_property
     def opensearch(self) -> OpenSearchServer:
         return self._running.enter_context(OpenSearchServer())
 
     @cached_property
-    def _moto(self) -> MotoServer:
+    def moto(self) -> MotoServer:
         return self._running.enter_context(MotoServer())
 
     def client(self, service: str) -> Any:
@@ -62,7 +62,7 @@ class LocalAws:
     def environment(self) -> dict[str, str]:
         """A whole environment, in which a program's AWS calls all go to this stack."""
         return isolated_environment() | {
-            "AWS_ENDPOINT_URL": self._moto.url,
+            "AWS_ENDPOINT_URL": self.moto.url,
             "AWS_ENDPOINT_URL_GLUE": self.glue.url,
             "AWS_ENDPOINT_URL_KINESIS": self.kinesis.url,
             "AWS_ENDPOINT_URL_S3": self.s3.url,
