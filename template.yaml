@@ -1,0 +1,450 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: Tidemark, from Kinesis to watermarked Iceberg tables and search
+
+# The stack's name goes into the names of the bucket and the collection, so it must be
+# 3 to 32 lower-case letters, digits and hyphens.
+
+Parameters:
+  GlueDatabase:
+    Description: The Glue database to create. It is the namespace of the tables in tidemark.toml.
+    Type: String
+    Default: support
+    AllowedPattern: "[a-z0-9_]{1,200}"
+  ShardCount:
+    Description: Shards of a provisioned stream, or 0 for an on-demand stream.
+    Type: Number
+    Default: 0
+    MinValue: 0
+  BatchWindowSeconds:
+    Description: How long Lambda gathers a shard's records. Keep it well under the config's freshness.
+    Type: Number
+    Default: 10
+    MinValue: 0
+    MaxValue: 300
+  ReserveCommitterConcurrency:
+    Description: Keep one unit of the account's Lambda concurrency for the committer.
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+  SearchReaderArn:
+    Description: An IAM role or user that may search the collection. Optional.
+    Type: String
+    Default: ""
+
+Conditions:
+  IsOnDemand: !Equals [!Ref ShardCount, "0"]
+  ReservesCommitter: !Equals [!Ref ReserveCommitterConcurrency, "true"]
+  HasSearchReader: !Not [!Equals [!Ref SearchReaderArn, ""]]
+
+Globals:
+  Function:
+    Runtime: provided.al2023
+    Handler: bootstrap
+    Architectures: [x86_64]
+    # The Makefile packs each binary with tidemark.toml.
+    CodeUri: .
+    Environment:
+      Variables:
+        # By name: the bucket refers to the indexer, so the indexer cannot refer to the bucket.
+        TIDEMARK_LAKE: !Sub s3://${AWS::StackName}-${AWS::AccountId}-${AWS::Region}
+
+Resources:
+  # Stream and lake
+
+  Stream:
+    Type: AWS::Kinesis::Stream
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Retain
+    Properties:
+      StreamModeDetails:
+        StreamMode: !If [IsOnDemand, ON_DEMAND, PROVISIONED]
+      ShardCount: !If [IsOnDemand, !Ref AWS::NoValue, !Ref ShardCount]
+      RetentionPeriodHours: 24
+      StreamEncryption:
+        EncryptionType: KMS
+        KeyId: alias/aws/kinesis
+
+  Bucket:
+    Type: AWS::S3::Bucket
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    DependsOn: IndexerNoticePermission
+    Properties:
+      BucketName: !Sub ${AWS::StackName}-${AWS::AccountId}-${AWS::Region}
+      PublicAccessBlockConfiguration:
+        BlockPublicAcls: true
+        BlockPublicPolicy: true
+        IgnorePublicAcls: true
+        RestrictPublicBuckets: true
+      NotificationConfiguration:
+        LambdaConfigurations:
+          - Event: s3:ObjectCreated:*
+            Function: !GetAtt Indexer.Arn
+            Filter:
+              S3Key:
+                Rules: [{Name: prefix, Value: notices/}]
+
+  BucketPolicy:
+    Type: AWS::S3::BucketPolicy
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      Bucket: !Ref Bucket
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Deny
+            Principal: "*"
+            Action: s3:*
+            Resource: [!GetAtt Bucket.Arn, !Sub "${Bucket.Arn}/*"]
+            Condition:
+              Bool: {aws:SecureTransport: "false"}
+
+  Database:
+    Type: AWS::Glue::Database
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      CatalogId: !Ref AWS::AccountId
+      DatabaseInput:
+        Name: !Ref GlueDatabase
+
+  # Writer
+
+  Writer:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: makefile
+    Properties:
+      Description: Turns Kinesis batches into Parquet files and receipts
+      # One whole vCPU.
+      MemorySize: 1769
+      Timeout: 120
+      Role: !GetAtt WriterRole.Arn
+      Environment:
+        Variables:
+          TIDEMARK_DOORBELL_URL: !Ref Doorbell
+      Events:
+        Records:
+          Type: Kinesis
+          Properties:
+            Stream: !GetAtt Stream.Arn
+            BatchSize: 10000
+            MaximumBatchingWindowInSeconds: !Ref BatchWindowSeconds
+            # Exactly-once needs every record of a shard, in order, until it succeeds.
+            StartingPosition: TRIM_HORIZON
+            ParallelizationFactor: 1
+            MaximumRetryAttempts: -1
+            MaximumRecordAgeInSeconds: -1
+            BisectBatchOnFunctionError: false
+            DestinationConfig:
+              OnFailure:
+                Destination: !GetAtt Bucket.Arn
+
+  WriterRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}
+      ManagedPolicyArns:
+        - !Sub arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaBasicExecutionRole
+      Policies:
+        - PolicyName: writer
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action:
+                  - kinesis:DescribeStream
+                  - kinesis:DescribeStreamSummary
+                  - kinesis:GetRecords
+                  - kinesis:GetShardIterator
+                  - kinesis:ListShards
+                Resource: !GetAtt Stream.Arn
+              # On the whole bucket, or S3 answers 403 in place of 404 for a missing object.
+              - Effect: Allow
+                Action: s3:ListBucket
+                Resource: !GetAtt Bucket.Arn
+              - Effect: Allow
+                Action: [s3:GetObject, s3:PutObject]
+                Resource:
+                  - !Sub ${Bucket.Arn}/tables/*
+                  - !Sub ${Bucket.Arn}/_tidemark/*
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource:
+                  - !Sub ${Bucket.Arn}/dead-letters/*
+                  # Where Lambda puts a batch that it could not deliver.
+                  - !Sub ${Bucket.Arn}/aws/lambda/*
+              - Effect: Allow
+                Action: [glue:CreateTable, glue:GetTable, glue:UpdateTable]
+                Resource:
+                  - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:catalog
+                  - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:database/${Database}
+                  - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${Database}/*
+              - Effect: Allow
+                Action: sqs:SendMessage
+                Resource: !GetAtt Doorbell.Arn
+
+  # Committer
+
+  # Every message is in one group, so Lambda runs one committer at a time.
+  Doorbell:
+    Type: AWS::SQS::Queue
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      FifoQueue: true
+      # For the schedule, which cannot set a deduplication id.
+      ContentBasedDeduplication: true
+      # Writers deduplicate by the second. The delay lets one ring stand for its whole second.
+      DelaySeconds: 1
+      VisibilityTimeout: 190
+      MessageRetentionPeriod: 300
+      SqsManagedSseEnabled: true
+
+  CommitterSchedule:
+    Type: AWS::Events::Rule
+    Properties:
+      Description: Covers a lost ring, and moves the watermark of a quiet stream
+      ScheduleExpression: rate(1 minute)
+      Targets:
+        - Id: doorbell
+          Arn: !GetAtt Doorbell.Arn
+          SqsParameters:
+            MessageGroupId: committer
+
+  DoorbellPolicy:
+    Type: AWS::SQS::QueuePolicy
+    Properties:
+      Queues: [!Ref Doorbell]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: events.amazonaws.com}
+            Action: sqs:SendMessage
+            Resource: !GetAtt Doorbell.Arn
+            Condition:
+              ArnEquals: {aws:SourceArn: !GetAtt CommitterSchedule.Arn}
+
+  Committer:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: makefile
+    Properties:
+      Description: Turns receipts into watermarked snapshots
+      MemorySize: 1024
+      Timeout: 180
+      ReservedConcurrentExecutions: !If [ReservesCommitter, 1, !Ref AWS::NoValue]
+      Role: !GetAtt CommitterRole.Arn
+      Environment:
+        Variables:
+          TIDEMARK_DOORBELL_URL: !Ref Doorbell
+      Events:
+        Rings:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt Doorbell.Arn
+            BatchSize: 10
+
+  CommitterRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}
+      ManagedPolicyArns:
+        - !Sub arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaBasicExecutionRole
+      Policies:
+        - PolicyName: committer
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action:
+                  - sqs:ChangeMessageVisibility
+                  - sqs:DeleteMessage
+                  - sqs:GetQueueAttributes
+                  - sqs:ReceiveMessage
+                Resource: !GetAtt Doorbell.Arn
+              - Effect: Allow
+                Action:
+                  - kinesis:DescribeStreamSummary
+                  - kinesis:GetRecords
+                  - kinesis:GetShardIterator
+                  - kinesis:ListShards
+                  - !If [IsOnDemand, !Ref AWS::NoValue, kinesis:UpdateShardCount]
+                Resource: !GetAtt Stream.Arn
+              - Effect: Allow
+                Action: s3:ListBucket
+                Resource: !GetAtt Bucket.Arn
+              - Effect: Allow
+                Action: [s3:DeleteObject, s3:GetObject, s3:PutObject]
+                Resource:
+                  - !Sub ${Bucket.Arn}/tables/*
+                  - !Sub ${Bucket.Arn}/_tidemark/*
+              - Effect: Allow
+                Action: s3:PutObject
+                Resource: !Sub ${Bucket.Arn}/notices/*
+              - Effect: Allow
+                Action: [glue:GetDatabases, glue:GetTable, glue:GetTables, glue:UpdateTable]
+                Resource:
+                  - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:catalog
+                  - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:database/${Database}
+                  - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${Database}/*
+
+  # Indexer
+
+  Indexer:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: makefile
+    Properties:
+      Description: Embeds the tables' new rows into the search collection
+      MemorySize: 1024
+      Timeout: 840
+      Role: !GetAtt IndexerRole.Arn
+      Environment:
+        Variables:
+          TIDEMARK_SEARCH_ENDPOINT: !GetAtt Collection.CollectionEndpoint
+      Events:
+        # Covers a lost notice, and continues work that one run could not finish.
+        CatchUp:
+          Type: Schedule
+          Properties:
+            Schedule: rate(15 minutes)
+
+  IndexerNoticePermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      FunctionName: !Ref Indexer
+      Action: lambda:InvokeFunction
+      Principal: s3.amazonaws.com
+      SourceAccount: !Ref AWS::AccountId
+      SourceArn: !Sub arn:${AWS::Partition}:s3:::${AWS::StackName}-${AWS::AccountId}-${AWS::Region}
+
+  IndexerRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}
+      ManagedPolicyArns:
+        - !Sub arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaBasicExecutionRole
+      Policies:
+        - PolicyName: indexer
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: s3:ListBucket
+                Resource: !Sub arn:${AWS::Partition}:s3:::${AWS::StackName}-${AWS::AccountId}-${AWS::Region}
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource: !Sub arn:${AWS::Partition}:s3:::${AWS::StackName}-${AWS::AccountId}-${AWS::Region}/tables/*
+              - Effect: Allow
+                Action: [s3:GetObject, s3:PutObject]
+                Resource: !Sub arn:${AWS::Partition}:s3:::${AWS::StackName}-${AWS::AccountId}-${AWS::Region}/indexes/*
+              - Effect: Allow
+                Action: glue:GetTable
+                Resource:
+                  - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:catalog
+                  - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:database/${Database}
+                  - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:table/${Database}/*
+              - Effect: Allow
+                Action: bedrock:InvokeModel
+                Resource: !Sub arn:${AWS::Partition}:bedrock:${AWS::Region}::foundation-model/amazon.titan-embed-text-v2:0
+              - Effect: Allow
+                Action: aoss:APIAccessAll
+                Resource: !GetAtt Collection.Arn
+
+  # Search
+
+  CollectionGroup:
+    Type: AWS::OpenSearchServerless::CollectionGroup
+    Properties:
+      Name: !Ref AWS::StackName
+      Generation: NEXTGEN
+      StandbyReplicas: ENABLED
+      CapacityLimits:
+        MinIndexingCapacityInOcu: 0
+        MinSearchCapacityInOcu: 0
+
+  Collection:
+    Type: AWS::OpenSearchServerless::Collection
+    DependsOn: [CollectionGroup, CollectionEncryption, CollectionNetwork]
+    Properties:
+      Name: !Ref AWS::StackName
+      Type: VECTORSEARCH
+      CollectionGroupName: !Ref AWS::StackName
+
+  CollectionEncryption:
+    Type: AWS::OpenSearchServerless::SecurityPolicy
+    Properties:
+      Name: !Ref AWS::StackName
+      Type: encryption
+      Policy: !Sub |
+        {
+          "Rules": [{"ResourceType": "collection", "Resource": ["collection/${AWS::StackName}"]}],
+          "AWSOwnedKey": true
+        }
+
+  # The functions run outside any VPC. Every request must still be signed and allowed.
+  CollectionNetwork:
+    Type: AWS::OpenSearchServerless::SecurityPolicy
+    Properties:
+      Name: !Ref AWS::StackName
+      Type: network
+      Policy: !Sub |
+        [{
+          "Rules": [{"ResourceType": "collection", "Resource": ["collection/${AWS::StackName}"]}],
+          "AllowFromPublic": true
+        }]
+
+  CollectionAccess:
+    Type: AWS::OpenSearchServerless::AccessPolicy
+    Properties:
+      Name: !Ref AWS::StackName
+      Type: data
+      Policy: !Sub
+        - |
+          [{
+            "Principal": ["${IndexerRole.Arn}"],
+            "Rules": [{
+              "ResourceType": "index",
+              "Resource": ["index/${AWS::StackName}/*"],
+              "Permission": [
+                "aoss:CreateIndex", "aoss:DeleteIndex", "aoss:DescribeIndex", "aoss:UpdateIndex",
+                "aoss:ReadDocument", "aoss:WriteDocument"
+              ]
+            }]
+          }${Reader}]
+        - Reader: !If
+            - HasSearchReader
+            - !Sub |
+              , {
+                "Principal": ["${SearchReaderArn}"],
+                "Rules": [{
+                  "ResourceType": "index",
+                  "Resource": ["index/${AWS::StackName}/*"],
+                  "Permission": ["aoss:DescribeIndex", "aoss:ReadDocument"]
+                }]
+              }
+            - ""
+
+Outputs:
+  StreamName:
+    Description: Where producers put their records
+    Value: !Ref Stream
+  Lake:
+    Description: The value for `tidemark --lake`
+    Value: !Sub s3://${Bucket}
+  SearchEndpoint:
+    Description: The value for TIDEMARK_SEARCH_ENDPOINT
+    Value: !GetAtt Collection.CollectionEndpoint
