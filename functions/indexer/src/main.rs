@@ -1,1 +1,26 @@
-fn main() {}
+//! Brings the search indexes up to their tables, on a commit notice or a schedule.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use serde_json::Value;
+use tidemark_aws::{Settings, required_variable};
+use tidemark_aws_search::{Collection, Titan};
+use tidemark_indexer::{Indexer, WhenBusy};
+use tidemark_ports::{Result, SystemClock};
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    tidemark_aws::run(start()).await
+}
+
+async fn start() -> Result<()> {
+    let Settings { sdk, lake, config, .. } = Settings::from_env().await?;
+    let endpoint = required_variable("TIDEMARK_SEARCH_ENDPOINT")?;
+    let collection = Collection::new(&sdk, &endpoint, Arc::new(SystemClock))?;
+    let indexer = Indexer::new(lake, Arc::new(Titan::new(&sdk)), Arc::new(collection));
+    tidemark_aws::serve(async |event: Value, deadline| {
+        indexer.handle(&config.indexes, &event, deadline, WhenBusy::Leave).await
+    })
+    .await
+}

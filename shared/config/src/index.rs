@@ -14,6 +14,9 @@ pub struct IndexConfig {
     pub table: TableName,
     #[serde(deserialize_with = "one_or_many")]
     pub text: Vec<FieldPath>,
+    /// What a hit calls its row. By default the table's key, or else a column named `id`.
+    #[serde(default, deserialize_with = "one_or_many")]
+    pub key: Vec<FieldPath>,
     /// Kept for filters.
     #[serde(default, deserialize_with = "one_or_many")]
     pub fields: Vec<FieldPath>,

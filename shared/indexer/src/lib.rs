@@ -1,0 +1,39 @@
+//! Keeps a search index equal to its table, and searches it.
+//!
+//! A sync goes `handler` → `sync` → `lease` → `run` → `plan` → `source` → `row` → `chunking` →
+//! `batch` → `delivery`, which takes vectors from `kept` or `embedding`. `state` is all that it
+//! remembers.
+//!
+//! Depends on the ports, the config and the lake, and on no model or search engine.
+
+mod backoff;
+mod batch;
+mod chunking;
+mod dead_letters;
+mod delivery;
+mod digest;
+mod embedding;
+mod fusion;
+mod handler;
+mod indexer;
+mod kept;
+mod lease;
+mod plan;
+mod recipe;
+mod row;
+mod run;
+mod search;
+mod segment;
+mod source;
+mod state;
+mod state_file;
+mod sync;
+mod verify;
+
+pub use chunking::split;
+pub use dead_letters::RefusedChunk;
+pub use handler::IndexerResponse;
+pub use indexer::{Indexer, Progress};
+pub use search::{Answer, Hit, Mode, Query};
+pub use sync::{Effort, SyncOptions, SyncReport, SyncStatus, WhenBusy};
+pub use verify::Verdict;

@@ -1,0 +1,13 @@
+//! The embedded side of search: a small model run in process, and tantivy with 8-bit vectors.
+//!
+//! Depends on the ports alone.
+
+mod hub;
+mod ideographs;
+mod layout;
+mod mini_lm;
+mod tantivy_index;
+mod vectors;
+
+pub use mini_lm::MiniLm;
+pub use tantivy_index::TantivyIndex;

@@ -1,0 +1,120 @@
+//! Signed requests to a collection, sent again while it is waking or busy.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use aws_config::SdkConfig;
+use jiff::SignedDuration;
+use opensearch::OpenSearch;
+use opensearch::auth::Credentials;
+use opensearch::http::headers::HeaderMap;
+use opensearch::http::transport::{SingleNodeConnectionPool, TransportBuilder};
+use opensearch::http::{Method, Url};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tidemark_ports::{Clock, Context, Error, Result};
+
+/// A collection that has scaled to zero can take 20 s over its first request.
+const TIMEOUT: Duration = Duration::from_secs(45);
+const FIRST_PAUSE: SignedDuration = SignedDuration::from_millis(250);
+const RETRIES: u32 = 5;
+
+pub(crate) struct Connection {
+    client: OpenSearch,
+    endpoint: Url,
+    clock: Arc<dyn Clock>,
+}
+
+pub(crate) struct Reply {
+    doing: String,
+    status: u16,
+    body: String,
+}
+
+impl Connection {
+    pub(crate) fn new(sdk: &SdkConfig, endpoint: &str, clock: Arc<dyn Clock>) -> Result<Self> {
+        let url = Url::parse(endpoint).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+        let endpoint = url.ok_or_else(|| {
+            Error::config(format!(
+                "the search endpoint {endpoint:?} is not a URL; give the collection's endpoint, \
+                 such as https://ID.aoss.REGION.on.aws"
+            ))
+        })?;
+        let credentials = Credentials::try_from(sdk).map_err(|error| {
+            Error::config(format!(
+                "cannot sign for OpenSearch: {error}; set AWS_REGION or AWS_PROFILE"
+            ))
+        })?;
+        let transport = TransportBuilder::new(SingleNodeConnectionPool::new(endpoint.clone()))
+            .auth(credentials)
+            .service_name("aoss")
+            .timeout(TIMEOUT)
+            .build()
+            .context("making the OpenSearch client")?;
+        Ok(Self { client: OpenSearch::new(transport), endpoint, clock })
+    }
+
+    /// Sends again only after a refusal. A write that timed out may still land, and must not
+    /// land after a later one unnoticed.
+    pub(crate) async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&str>,
+    ) -> Result<Reply> {
+        let doing = format!("calling {}{path}", self.endpoint);
+        let failed = |error| Error::failed(format!("{doing}: {}", with_causes(&error)));
+        let mut retries = 0;
+        loop {
+            let sent = self.client.send(method, path, HeaderMap::new(), None::<&()>, body, None);
+            let response = sent.await.map_err(failed)?;
+            let status = response.status_code().as_u16();
+            // A new access policy takes a while to apply.
+            if !matches!(status, 401 | 403 | 429 | 503) || retries == RETRIES {
+                let body = response.text().await.map_err(failed)?;
+                return Ok(Reply { doing, status, body });
+            }
+            self.clock.sleep(FIRST_PAUSE * (1 << retries)).await;
+            retries += 1;
+        }
+    }
+}
+
+impl Reply {
+    pub(crate) fn is_not_found(&self) -> bool {
+        self.status == 404
+    }
+
+    pub(crate) fn error_type(&self) -> Option<String> {
+        self.error_part("type")
+    }
+
+    fn error_part(&self, name: &str) -> Option<String> {
+        let body: Value = serde_json::from_str(&self.body).ok()?;
+        Some(body["error"][name].as_str()?.to_owned())
+    }
+
+    pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        let Self { doing, status, body } = self;
+        match status {
+            200..300 => serde_json::from_str(body).context(doing),
+            401 | 403 => Err(Error::config(format!(
+                "{doing}: refused with {status}; the caller needs aoss:APIAccessAll, and a place \
+                 in the collection's data access policy and network policy"
+            ))),
+            _ => {
+                let [kind, reason] =
+                    ["type", "reason"].map(|name| self.error_part(name).unwrap_or_default());
+                Err(Error::failed(format!("{doing}: {status} {kind} {reason}")))
+            }
+        }
+    }
+}
+
+/// These clients' errors say what is wrong only in their sources.
+pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.source());
+    let mut messages: Vec<String> = chain.map(ToString::to_string).collect();
+    messages.dedup();
+    messages.join(": ")
+}

@@ -1,0 +1,127 @@
+//! Takes a batch into the index: finds or pays for its vectors, then writes it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tidemark_ports::{Error, IndexEntry};
+
+use crate::batch::{self, Batch};
+use crate::dead_letters::DeadLetters;
+use crate::digest::Digest;
+use crate::embedding::{Calls, Embedded};
+use crate::lease::Stop;
+use crate::run::Run;
+use crate::{Progress, backoff};
+
+/// About twenty seconds.
+const MAX_FRUITLESS_ATTEMPTS: u32 = 11;
+
+impl Run<'_> {
+    /// On success every chunk is written or a dead letter. The caller then updates the lease.
+    /// `toward` is the snapshot of the step that the batch is part of.
+    pub(crate) async fn deliver(
+        &mut self,
+        generation: &str,
+        toward: Option<i64>,
+        mut batch: Batch,
+    ) -> Result<(), Stop> {
+        if batch.is_empty() {
+            return Ok(());
+        }
+        self.lease.carry_on().await?;
+        // Writing to a missing index would make one with the wrong mapping.
+        if !self.indexer.search_index.exists(generation).await? {
+            return Err(Stop::IndexLost);
+        }
+        for entries in batch.entries.chunks_mut(batch::CHUNKS) {
+            self.add_vectors(entries).await?;
+        }
+        let dead_letters = DeadLetters::new(&self.indexer.lake, generation);
+        for entry in batch.entries.iter().filter(|entry| entry.vector.is_none()) {
+            dead_letters.add(&entry.chunk, "the embedding model refused the text", true).await?;
+            self.report.dead_letters += 1;
+        }
+
+        self.lease.announce(batch.writes(generation), toward).await?;
+        self.write(generation, batch.deleted_ids(), batch.entries, &dead_letters).await?;
+        self.lease.writes_were_answered();
+        Ok(())
+    }
+
+    async fn add_vectors(&mut self, entries: &mut [IndexEntry]) -> Result<(), Stop> {
+        let indexer = self.indexer;
+        let digests: Vec<Digest> =
+            entries.iter().map(|entry| Digest::of(&[&entry.chunk.text])).collect();
+        let mut vectors = indexer.kept.find(&digests).await?;
+
+        let mut seen: BTreeSet<Digest> = vectors.keys().copied().collect();
+        let texts = entries.iter().map(|entry| entry.chunk.text.as_str());
+        let missing: Vec<_> =
+            digests.iter().copied().zip(texts).filter(|(digest, _)| seen.insert(*digest)).collect();
+        let calls = Calls::new(&*indexer.embedder, indexer.lake.clock());
+        let on_each = || (indexer.on_progress)(Progress::Embedded);
+        let Embedded { vectors: paid, refused, error } =
+            calls.embed_all(&missing, self.lease.deadline(), &on_each).await;
+
+        indexer.kept.keep(&paid).await?;
+        self.report.embedded += paid.len() as u64;
+        error.map_or(Ok(()), Err)?;
+        if paid.len() + refused.len() < missing.len() {
+            return Err(Stop::OutOfTime);
+        }
+        self.lease.renew_if_due().await?;
+        if !paid.is_empty() {
+            indexer.kept.merge_small_segments().await?;
+        }
+
+        let paid_count = paid.len();
+        vectors.extend(paid);
+        for (entry, digest) in entries.iter_mut().zip(&digests) {
+            entry.vector = vectors.get(digest).cloned();
+        }
+        let with_vector = entries.iter().filter(|entry| entry.vector.is_some()).count();
+        self.report.reused += (with_vector - paid_count) as u64;
+        Ok(())
+    }
+
+    /// Sends the items that failed again, for as long as some get through.
+    async fn write(
+        &mut self,
+        generation: &str,
+        mut deletes: Vec<String>,
+        mut puts: Vec<IndexEntry>,
+        dead_letters: &DeadLetters<'_>,
+    ) -> Result<(), Stop> {
+        let mut fruitless = 0;
+        loop {
+            let unwritten = self.indexer.search_index.write(generation, &deletes, &puts).await?;
+            let mut unwritten: BTreeMap<_, _> =
+                unwritten.iter().map(|item| (item.id.as_str(), item)).collect();
+            let sent = (deletes.len(), puts.len());
+            deletes.retain(|id| unwritten.contains_key(id.as_str()));
+            puts.retain(|entry| unwritten.contains_key(entry.chunk.id.as_str()));
+            self.report.deleted += (sent.0 - deletes.len()) as u64;
+            self.report.written += (sent.1 - puts.len()) as u64;
+
+            for IndexEntry { chunk, .. } in &puts {
+                let item = unwritten[chunk.id.as_str()];
+                if item.permanent {
+                    dead_letters.add(chunk, &item.cause, false).await?;
+                    self.report.dead_letters += 1;
+                    unwritten.remove(chunk.id.as_str());
+                }
+            }
+            puts.retain(|entry| unwritten.contains_key(entry.chunk.id.as_str()));
+
+            let Some(example) = unwritten.values().next() else { return Ok(()) };
+            fruitless = if unwritten.len() < sent.0 + sent.1 { 0 } else { fruitless + 1 };
+            if fruitless == MAX_FRUITLESS_ATTEMPTS {
+                let (count, cause) = (unwritten.len(), &example.cause);
+                return Err(Error::failed(format!(
+                    "{generation} did not take {count} chunks: {cause}"
+                ))
+                .into());
+            }
+            backoff::pause(self.indexer.lake.clock(), fruitless).await;
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Calls the model: in parallel, through throttling, and in parts where a text is too long.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use jiff::Timestamp;
+use text_splitter::TextSplitter;
+use tidemark_ports::{Clock, Embedder, Embedding, Error, Result};
+
+use crate::backoff;
+use crate::digest::Digest;
+
+/// About twenty seconds.
+const MAX_FRUITLESS_ATTEMPTS: u32 = 11;
+
+pub(crate) struct Calls<'a> {
+    embedder: &'a dyn Embedder,
+    clock: &'a dyn Clock,
+    answers: AtomicU64,
+}
+
+/// What was paid for is returned even if the rest failed.
+#[derive(Default)]
+pub(crate) struct Embedded {
+    pub vectors: Vec<(Digest, Vec<f32>)>,
+    pub refused: Vec<Digest>,
+    pub error: Option<Error>,
+}
+
+impl<'a> Calls<'a> {
+    pub(crate) fn new(embedder: &'a dyn Embedder, clock: &'a dyn Clock) -> Self {
+        Self { embedder, clock, answers: AtomicU64::new(0) }
+    }
+
+    /// Starts no text after an error or the deadline.
+    pub(crate) async fn embed_all(
+        &self,
+        texts: &[(Digest, &str)],
+        deadline: Option<Timestamp>,
+        on_each: &(dyn Fn() + Sync),
+    ) -> Embedded {
+        let mut embedded = Embedded::default();
+        let mut waiting = texts.iter();
+        let mut running = FuturesUnordered::new();
+        loop {
+            while running.len() < self.embedder.concurrency()
+                && embedded.error.is_none()
+                && deadline.is_none_or(|deadline| self.clock.now() < deadline)
+                && let Some(&(digest, text)) = waiting.next()
+            {
+                running.push(async move { (digest, self.embed(text).await) });
+            }
+            match running.next().await {
+                Some((digest, Ok(Some(vector)))) => embedded.vectors.push((digest, vector)),
+                Some((digest, Ok(None))) => embedded.refused.push(digest),
+                Some((_, Err(error))) => embedded.error = Some(error),
+                None => return embedded,
+            }
+            on_each();
+        }
+    }
+
+    /// `None` if the model refuses the text. One that is too long for it gets the mean of its
+    /// parts' vectors, weighted by their lengths.
+    pub(crate) async fn embed(&self, text: &str) -> Result<Option<Vec<f32>>> {
+        let model = self.embedder.model();
+        let mut sum = vec![0.0; model.dimensions];
+        let mut parts = vec![text];
+        while let Some(part) = parts.pop() {
+            let characters = part.chars().count();
+            match self.call(part).await? {
+                Embedding::Vector(vector) if vector.len() != sum.len() => {
+                    let problem = format!("{} dimensions, not {}", vector.len(), sum.len());
+                    return Err(Error::failed(format!("{} answered with {problem}", model.name)));
+                }
+                Embedding::Vector(vector) if part.len() == text.len() => return Ok(Some(vector)),
+                Embedding::Vector(vector) => {
+                    let weight = characters as f32;
+                    sum.iter_mut().zip(vector).for_each(|(total, value)| *total += weight * value);
+                }
+                // Over half, so that ending at a sentence seldom leaves a third part.
+                Embedding::TooLong if characters > 1 => {
+                    parts.extend(TextSplitter::new(characters * 2 / 3).chunks(part));
+                }
+                _ => return Ok(None),
+            }
+        }
+        let length = sum.iter().map(|value| value * value).sum::<f32>().sqrt();
+        Ok((length > 0.0).then(|| sum.into_iter().map(|value| value / length).collect()))
+    }
+
+    /// A throttled call waits in its slot, which lowers the rate of all. It gives up only when no
+    /// call gets through.
+    async fn call(&self, text: &str) -> Result<Embedding> {
+        let (mut failures, mut fruitless) = (0, 0);
+        let mut answers = self.answers.load(Relaxed);
+        loop {
+            let embedding = self.embedder.embed(text).await?;
+            if embedding != Embedding::Throttled {
+                self.answers.fetch_add(1, Relaxed);
+                return Ok(embedding);
+            }
+            let earlier = std::mem::replace(&mut answers, self.answers.load(Relaxed));
+            fruitless = if answers == earlier { fruitless + 1 } else { 0 };
+            if fruitless == MAX_FRUITLESS_ATTEMPTS {
+                let model = self.embedder.model().name;
+                return Err(Error::failed(format!("{model} is throttling or failing every call")));
+            }
+            backoff::pause(self.clock, failures).await;
+            failures += 1;
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! All that decides which chunks and vectors a table gives. Another recipe needs another index.
+
+use iceberg::spec::{NestedField, StructType, TableMetadata, Type};
+use serde::{Deserialize, Serialize};
+use tidemark_config::{FieldPath, IndexConfig, nearest, same_name};
+use tidemark_ports::{EmbeddingModel, Error, Result};
+
+use crate::chunking;
+
+/// Names the rows of a table that has no key, unless the index says what does.
+const USUAL_KEY: &str = "id";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Recipe {
+    pub table_uuid: String,
+    pub model: EmbeddingModel,
+    pub chunking: u32,
+    pub chunk_size: usize,
+    pub key: Vec<Option<Column>>,
+    pub text: Vec<Option<Column>>,
+    pub fields: Vec<(String, Option<Column>)>,
+    /// A column with a greater id holds nothing in the rows indexed so far.
+    pub last_column_id: i32,
+}
+
+/// A column by its Iceberg id, so that renaming it changes nothing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Column {
+    pub id: i32,
+    #[serde(rename = "type")]
+    pub type_name: String,
+    /// The rest of the path, if the column is a map.
+    pub keys: Vec<String>,
+    pub has_default: bool,
+}
+
+impl Recipe {
+    pub(crate) fn new(
+        index: &IndexConfig,
+        table: &TableMetadata,
+        model: EmbeddingModel,
+    ) -> Result<Self> {
+        let schema = table.current_schema();
+        let find = |path: &FieldPath| find_column(table, path.names());
+        let mut identifiers: Vec<i32> = schema.identifier_field_ids().collect();
+        identifiers.sort_unstable();
+        let key = match (index.key.as_slice(), identifiers.as_slice()) {
+            ([], []) => vec![find_column(table, &[USUAL_KEY.to_owned()])],
+            ([], ids) => {
+                ids.iter().map(|id| Some(Column::new(schema.field_by_id(*id)?, &[]))).collect()
+            }
+            (paths, _) => paths.iter().map(find).collect(),
+        };
+        let text: Vec<_> = index.text.iter().map(find).collect();
+        if text.iter().all(Option::is_none) {
+            return Err(Error::config(no_such_column(index, table, &index.text[0])));
+        }
+        Ok(Self {
+            table_uuid: table.uuid().to_string(),
+            model,
+            chunking: chunking::VERSION,
+            chunk_size: index.chunk_size,
+            key,
+            text,
+            fields: index.fields.iter().map(|path| (path.to_string(), find(path))).collect(),
+            last_column_id: table.last_column_id(),
+        })
+    }
+
+    /// Whether the rows indexed under `earlier` come out the same under this recipe.
+    pub(crate) fn continues(&self, earlier: &Self) -> bool {
+        let mut as_it_was = Self { last_column_id: earlier.last_column_id, ..self.clone() };
+        let fields = as_it_was.fields.iter_mut().map(|(_, column)| column);
+        for column in as_it_was.key.iter_mut().chain(&mut as_it_was.text).chain(fields) {
+            column.take_if(|column| column.id > earlier.last_column_id && !column.has_default);
+        }
+        as_it_was == *earlier
+    }
+}
+
+/// A column may yet appear, so these do not stop the index.
+pub(crate) fn missing_columns(index: &IndexConfig, table: &TableMetadata) -> Vec<String> {
+    (index.text.iter().chain(&index.key).chain(&index.fields))
+        .filter(|path| find_column(table, path.names()).is_none())
+        .map(|path| no_such_column(index, table, path))
+        .collect()
+}
+
+fn no_such_column(index: &IndexConfig, table: &TableMetadata, path: &FieldPath) -> String {
+    let mut names: Vec<&str> =
+        table.current_schema().field_id_to_name_map().values().map(String::as_str).collect();
+    names.sort_unstable();
+    let advice = match nearest(&path.to_string(), names) {
+        Some(name) => format!("did you mean {name:?}?"),
+        None => "name one of its columns in the [[index]] entry".to_owned(),
+    };
+    format!("index {:?}: {} has no column \"{path}\"; {advice}", index.name, index.table)
+}
+
+/// A name that is gone means the column that last had it.
+fn find_column(table: &TableMetadata, names: &[String]) -> Option<Column> {
+    let current = table.current_schema();
+    let mut newest_first: Vec<_> = table.schemas_iter().collect();
+    newest_first.sort_by_key(|schema| std::cmp::Reverse(schema.schema_id()));
+    let (field, keys) = [current]
+        .into_iter()
+        .chain(newest_first)
+        .find_map(|schema| descend(schema.as_struct(), names))?;
+    Some(Column::new(current.field_by_id(field.id)?, keys))
+}
+
+fn descend<'a>(
+    parent: &'a StructType,
+    names: &'a [String],
+) -> Option<(&'a NestedField, &'a [String])> {
+    let (name, rest) = names.split_first()?;
+    let field = parent.fields().iter().find(|field| same_name(&field.name, name))?;
+    match element_type(&field.field_type) {
+        Type::Struct(inner) if !rest.is_empty() => descend(inner, rest),
+        Type::Map(_) => Some((field, rest)),
+        _ => rest.is_empty().then_some((field, rest)),
+    }
+}
+
+/// The names that lead to a column today.
+pub(crate) fn path_to(parent: &StructType, id: i32) -> Option<Vec<String>> {
+    parent.fields().iter().find_map(|field| {
+        let rest = match element_type(&field.field_type) {
+            _ if field.id == id => Vec::new(),
+            Type::Struct(inner) => path_to(inner, id)?,
+            _ => return None,
+        };
+        Some([vec![field.name.clone()], rest].concat())
+    })
+}
+
+/// A path passes through lists.
+fn element_type(column_type: &Type) -> &Type {
+    match column_type {
+        Type::List(list) => element_type(&list.element_field.field_type),
+        other => other,
+    }
+}
+
+impl Column {
+    fn new(field: &NestedField, keys: &[String]) -> Self {
+        Self {
+            id: field.id,
+            type_name: type_name(&field.field_type),
+            keys: keys.to_vec(),
+            has_default: field.initial_default.is_some(),
+        }
+    }
+}
+
+/// Whatever can change how a value prints changes this name.
+fn type_name(column_type: &Type) -> String {
+    let describe = |field: &NestedField| {
+        format!("{}:{}:{}", field.id, field.name, type_name(&field.field_type))
+    };
+    match element_type(column_type) {
+        Type::Struct(inner) => {
+            let members: Vec<_> = inner.fields().iter().map(|field| describe(field)).collect();
+            format!("struct<{}>", members.join(","))
+        }
+        Type::Map(map) => {
+            format!("map<{},{}>", describe(&map.key_field), describe(&map.value_field))
+        }
+        other => serde_json::to_string(other).unwrap_or_default().replace('"', ""),
+    }
+}

@@ -1,0 +1,94 @@
+//! A row as the index sees it, and the chunks that it makes.
+
+use serde_json::{Map, Value};
+use tidemark_ports::Chunk;
+
+use crate::chunking;
+use crate::digest::Digest;
+
+const MAX_TAG_BYTES: usize = 256;
+
+pub(crate) struct Row {
+    /// Made from the content alone. So it survives compaction, an edit is a delete and a put of
+    /// different ids, and rows that agree in all that is indexed are one.
+    pub id: Digest,
+    pub key: String,
+    text: String,
+    fields: String,
+    pub tags: Vec<String>,
+}
+
+impl Row {
+    /// `None` if there is no text to index.
+    pub(crate) fn new(
+        key: &[Value],
+        texts: &[Value],
+        mut fields: Map<String, Value>,
+    ) -> Option<Self> {
+        let mut paragraphs = Vec::new();
+        texts.iter().for_each(|value| scalars(value, &mut paragraphs));
+        paragraphs.retain(|paragraph| !paragraph.trim().is_empty());
+        if paragraphs.is_empty() {
+            return None;
+        }
+        let text = paragraphs.join("\n\n");
+
+        // A column that is added later must not change the ids of the rows before it.
+        fields.retain(|_, value| !value.is_null());
+        fields.sort_keys();
+        let mut tags = Vec::new();
+        for (name, value) in &fields {
+            let mut values = Vec::new();
+            scalars(value, &mut values);
+            tags.extend(values.iter().map(|value| tag(name, value)));
+        }
+        let fields = Value::Object(fields).to_string();
+
+        let key = match key {
+            _ if key.iter().all(Value::is_null) => Digest::of(&[&text, &fields]).to_string(),
+            [Value::String(text)] => text.clone(),
+            [only] => only.to_string(),
+            several => Value::from(several).to_string(),
+        };
+        Some(Self { id: Digest::of(&[&key, &text, &fields]), key, text, fields, tags })
+    }
+
+    pub(crate) fn chunk_count(&self, chunk_size: usize) -> u32 {
+        chunking::split(&self.text, chunk_size).len() as u32
+    }
+
+    pub(crate) fn chunks(&self, chunk_size: usize) -> Vec<Chunk> {
+        let chunk = |(number, text): (u32, &str)| Chunk {
+            id: chunk_id(self.id, number),
+            key: self.key.clone(),
+            number,
+            text: text.to_owned(),
+            fields: self.fields.clone(),
+        };
+        (0..).zip(chunking::split(&self.text, chunk_size)).map(chunk).collect()
+    }
+}
+
+pub(crate) fn chunk_id(row: Digest, number: u32) -> String {
+    format!("{row}-{number}")
+}
+
+/// What a filter on this field and value looks for.
+pub(crate) fn tag(field: &str, value: &str) -> String {
+    let tag = format!("{field}={value}");
+    if tag.len() <= MAX_TAG_BYTES { tag } else { Digest::of(&[&tag]).to_string() }
+}
+
+fn scalars(value: &Value, found: &mut Vec<String>) {
+    match value {
+        Value::Null => {}
+        Value::Array(items) => items.iter().for_each(|item| scalars(item, found)),
+        Value::Object(members) => members.values().for_each(|member| scalars(member, found)),
+        Value::String(text) => found.push(text.clone()),
+        // Rust prints 2.0 as 2, as a filter would have it.
+        Value::Number(number) if number.is_f64() => {
+            found.extend(number.as_f64().map(|n| n.to_string()))
+        }
+        Value::Number(_) | Value::Bool(_) => found.push(value.to_string()),
+    }
+}

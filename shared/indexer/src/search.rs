@@ -1,0 +1,169 @@
+//! Answers a query from the generation that is serving.
+
+use std::collections::BTreeMap;
+
+use futures::future::try_join_all;
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::Value;
+use tidemark_config::{FieldPath, same_name};
+use tidemark_ports::{Error, IndexQuery, RankBy, Result, ScoredChunk};
+
+use crate::Indexer;
+use crate::embedding::Calls;
+use crate::fusion::fuse;
+use crate::recipe::Recipe;
+use crate::row::tag;
+use crate::state::Generation;
+use crate::state_file::StateFile;
+
+const MAX_LIMIT: usize = 10_000;
+/// How far down each ranking a hybrid search looks, at least.
+const FUSION_DEPTH: usize = 100;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    #[default]
+    Hybrid,
+    Keyword,
+    Vector,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Query<'a> {
+    pub text: &'a str,
+    pub mode: Mode,
+    pub limit: usize,
+    /// Fields and values. A hit has, for each field, one of its values.
+    pub filters: &'a [(FieldPath, String)],
+}
+
+#[derive(Clone, Debug)]
+pub struct Answer {
+    /// The index was complete up to this event time when it answered.
+    pub watermark: Option<Timestamp>,
+    pub hits: Vec<Hit>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Hit {
+    pub key: String,
+    pub chunk: u32,
+    pub text: String,
+    pub score: f32,
+    pub fields: Value,
+}
+
+impl Indexer {
+    pub async fn search(&self, index: &str, query: Query<'_>) -> Result<Answer> {
+        if !(1..=MAX_LIMIT).contains(&query.limit) {
+            return Err(Error::config(format!("the limit must be from 1 to {MAX_LIMIT}")));
+        }
+        let file = StateFile::new(&self.lake, index);
+        // A rebuild can remove the generation between our reading the state and asking it.
+        for _ in 0..2 {
+            let state = file.read().await?;
+            let Some(generation) = state.answering() else { break };
+            let watermark = generation.watermark(self.lake.clock().now());
+            if let Some(hits) = self.rank(index, generation, query).await? {
+                let hits = hits.into_iter().take(query.limit).map(Hit::from).collect();
+                return Ok(Answer { watermark, hits });
+            }
+        }
+        Err(Error::failed(format!(
+            "index {index:?} is not built; run `tidemark index sync {index}`"
+        )))
+    }
+
+    async fn rank(
+        &self,
+        index: &str,
+        generation: &Generation,
+        query: Query<'_>,
+    ) -> Result<Option<Vec<ScoredChunk>>> {
+        let filters = &tag_groups(index, &generation.recipe, query.filters)?;
+        let text = query.text.trim();
+        if text.is_empty() {
+            return Ok(Some(Vec::new()));
+        }
+        let vector = self.query_vector(index, &generation.recipe, text, query.mode).await?;
+        let by_words = (query.mode != Mode::Vector).then_some(RankBy::Words(text));
+        let limit =
+            if query.mode == Mode::Hybrid { query.limit.max(FUSION_DEPTH) } else { query.limit };
+
+        let mut searches = Vec::new();
+        for rank_by in by_words.into_iter().chain(vector.as_deref().map(RankBy::Vector)) {
+            searches.push(
+                self.search_index.search(&generation.name, IndexQuery { rank_by, filters, limit }),
+            );
+        }
+        let rankings: Option<Vec<_>> = try_join_all(searches).await?.into_iter().collect();
+        Ok(rankings.map(|rankings| match query.mode {
+            Mode::Hybrid => fuse(rankings),
+            Mode::Keyword | Mode::Vector => rankings.concat(),
+        }))
+    }
+
+    /// A hybrid search that can have no vector goes by keyword alone.
+    async fn query_vector(
+        &self,
+        index: &str,
+        recipe: &Recipe,
+        text: &str,
+        mode: Mode,
+    ) -> Result<Option<Vec<f32>>> {
+        let problem = if mode == Mode::Keyword {
+            return Ok(None);
+        } else if recipe.model != self.embedder.model() {
+            let model = &recipe.model.name;
+            format!(
+                "index {index:?} still holds vectors of {model}; run `tidemark index sync {index}`"
+            )
+        } else if let Some(vector) =
+            Calls::new(&*self.embedder, self.lake.clock()).embed(text).await?
+        {
+            return Ok(Some(vector));
+        } else {
+            "the embedding model refused the query".to_owned()
+        };
+        if mode == Mode::Vector {
+            return Err(Error::failed(problem));
+        }
+        tracing::warn!("searching by keyword alone: {problem}");
+        Ok(None)
+    }
+}
+
+fn tag_groups(
+    index: &str,
+    recipe: &Recipe,
+    filters: &[(FieldPath, String)],
+) -> Result<Vec<Vec<String>>> {
+    let mut groups: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    for (field, value) in filters {
+        let field = field.to_string();
+        let Some((name, column)) = recipe.fields.iter().find(|(name, _)| same_name(name, &field))
+        else {
+            let kept: Vec<_> = recipe.fields.iter().map(|(name, _)| name).collect();
+            return Err(Error::config(format!(
+                "index {index:?} cannot filter by {field:?}, as it keeps the fields {kept:?}; add it to \
+                 `fields` in the [[index]] entry and run `tidemark index sync {index}`"
+            )));
+        };
+        let is_float =
+            column.as_ref().is_some_and(|column| ["float", "double"].contains(&&*column.type_name));
+        let number = value.parse::<f64>().ok().filter(|number| is_float && number.is_finite());
+        groups
+            .entry(name)
+            .or_default()
+            .push(tag(name, &number.map_or_else(|| value.clone(), |n| n.to_string())));
+    }
+    Ok(groups.into_values().collect())
+}
+
+impl From<ScoredChunk> for Hit {
+    fn from(ScoredChunk { chunk, score }: ScoredChunk) -> Self {
+        let fields = serde_json::from_str(&chunk.fields).unwrap_or_default();
+        Self { key: chunk.key, chunk: chunk.number, text: chunk.text, score, fields }
+    }
+}

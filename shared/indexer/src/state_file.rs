@@ -1,0 +1,39 @@
+//! Reads an index's state, and changes it by compare-and-swap.
+
+use tidemark_lake::Lake;
+use tidemark_ports::{Error, Result};
+
+use crate::state::State;
+
+const SWAP_ATTEMPTS: usize = 20;
+
+pub(crate) struct StateFile<'a> {
+    lake: &'a Lake,
+    url: String,
+}
+
+impl<'a> StateFile<'a> {
+    pub(crate) fn new(lake: &'a Lake, index: &str) -> Self {
+        Self { lake, url: lake.url(&format!("indexes/state/{index}.json")) }
+    }
+
+    pub(crate) async fn read(&self) -> Result<State> {
+        Ok(self.lake.get_json(&self.url).await?.map(|(state, _)| state).unwrap_or_default())
+    }
+
+    /// Applies `change` to the newest state until the result is stored.
+    pub(crate) async fn update<T>(&self, mut change: impl FnMut(&mut State) -> T) -> Result<T> {
+        for _ in 0..SWAP_ATTEMPTS {
+            let (before, version) = self.lake.get_json::<State>(&self.url).await?.unzip();
+            let before = before.unwrap_or_default();
+            let mut state = before.clone();
+            let outcome = change(&mut state);
+            if state == before
+                || self.lake.put_json_if(&self.url, &state, version.as_deref()).await?
+            {
+                return Ok(outcome);
+            }
+        }
+        Err(Error::failed(format!("{} keeps changing under this indexer", self.url)))
+    }
+}

@@ -1,0 +1,119 @@
+//! Fetches a model's files from Hugging Face, into the cache that its own clients use.
+
+use std::env;
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
+use tidemark_ports::{Context, Error, Result};
+
+const DEFAULT_TIMEOUT_SECONDS: u64 = 60;
+
+/// Kept embeddings are named after their model, so its files are pinned by digest.
+pub(crate) struct HubFile {
+    pub repository: &'static str,
+    pub commit: &'static str,
+    pub path: &'static str,
+    pub sha256: &'static str,
+}
+
+impl HubFile {
+    pub(crate) async fn fetch(&self) -> Result<PathBuf> {
+        let folder = format!("models--{}", self.repository.replace('/', "--"));
+        let target = cache()?.join(folder).join("snapshots").join(self.commit).join(self.path);
+        if target.exists() {
+            return Ok(target);
+        }
+        if is_offline() {
+            return Err(Error::config(format!(
+                "the embedding model's file {} is missing and HF_HUB_OFFLINE is set; \
+                 unset it for one run, or copy the file there from {}",
+                target.display(),
+                self.url()
+            )));
+        }
+        self.download(&target).await.map_err(|error| {
+            Error::failed(format!(
+                "downloading the embedding model from {}: {error}; set HF_ENDPOINT to use a \
+                 mirror, or copy the file to {}",
+                self.url(),
+                target.display()
+            ))
+        })?;
+        Ok(target)
+    }
+
+    fn url(&self) -> String {
+        let endpoint = setting("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into());
+        let Self { repository, commit, path, .. } = self;
+        format!("{}/{repository}/resolve/{commit}/{path}", endpoint.trim_end_matches('/'))
+    }
+
+    async fn download(&self, target: &Path) -> Result<()> {
+        let seconds = setting("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|text| text.parse().ok());
+        let timeout = Duration::from_secs(seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS));
+        let client = reqwest::Client::builder().connect_timeout(timeout).read_timeout(timeout);
+        let mut request = client.build().map_err(http_error)?.get(self.url());
+        if let Some(token) = setting("HF_TOKEN") {
+            request = request.bearer_auth(token);
+        }
+        let response = request.send().await.and_then(reqwest::Response::error_for_status);
+        let mut response = response.map_err(http_error)?;
+
+        let size = response.content_length().unwrap_or(0);
+        eprintln!("Downloading {} of {} ({:.1} MB)", self.path, self.repository, size as f64 / 1e6);
+        let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left");
+        let progress = ProgressBar::new(size).with_style(style.context("styling progress")?);
+
+        let folder = target.parent().unwrap_or(target);
+        fs::create_dir_all(folder).context("making its folder")?;
+        let mut file = NamedTempFile::new_in(folder).context("making a file")?;
+        let mut digest = Sha256::new();
+        while let Some(bytes) = response.chunk().await.map_err(http_error)? {
+            file.write_all(&bytes).context("writing")?;
+            digest.update(&bytes);
+            progress.inc(bytes.len() as u64);
+        }
+        progress.finish_and_clear();
+
+        let digest: String = digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
+        if digest != self.sha256 {
+            return Err(Error::failed(format!("its SHA-256 is {digest}, not {}", self.sha256)));
+        }
+        file.as_file().sync_all().context("writing")?;
+        file.persist(target).context("naming the file")?;
+        Ok(())
+    }
+}
+
+/// The innermost cause is the one that says what is wrong.
+fn http_error(error: reqwest::Error) -> Error {
+    let error = error.without_url();
+    let mut cause: &dyn std::error::Error = &error;
+    while let Some(inner) = cause.source() {
+        cause = inner;
+    }
+    Error::failed(cause)
+}
+
+fn setting(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn is_offline() -> bool {
+    setting("HF_HUB_OFFLINE")
+        .is_some_and(|value| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str()))
+}
+
+fn cache() -> Result<PathBuf> {
+    let under = |name, rest| setting(name).map(|folder| Path::new(&folder).join(rest));
+    under("HF_HUB_CACHE", "")
+        .or_else(|| under("HF_HOME", "hub"))
+        .or_else(|| under("XDG_CACHE_HOME", "huggingface/hub"))
+        .or_else(|| env::home_dir().map(|home| home.join(".cache/huggingface/hub")))
+        .ok_or_else(|| Error::config("there is no folder for the embedding model; set HF_HOME"))
+}

@@ -1,0 +1,184 @@
+//! Search indexes in a folder, one tantivy index each.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use async_trait::async_trait;
+use jiff::SignedDuration;
+use tantivy::collector::TopDocs;
+use tantivy::{Index, IndexReader, IndexWriter, ReloadPolicy, Searcher};
+use tidemark_ports::{
+    Chunk, Context, Error, IndexEntry, IndexQuery, RankBy, Result, ScoredChunk, SearchIndex,
+    Unwritten,
+};
+
+use crate::layout::{self, Layout};
+use crate::vectors::VectorCache;
+
+const WRITER_MEMORY_BYTES: usize = 32 << 20;
+
+pub struct TantivyIndex {
+    folder: PathBuf,
+    layout: Layout,
+    readers: Mutex<HashMap<String, Reader>>,
+}
+
+struct Reader {
+    reader: IndexReader,
+    /// The list of segments that `reader` shows. Another process may replace it.
+    commit: Vec<u8>,
+    vectors: VectorCache,
+}
+
+impl TantivyIndex {
+    /// Touches nothing until an index is created.
+    pub fn new(folder: impl Into<PathBuf>) -> Self {
+        Self { folder: folder.into(), layout: Layout::new(), readers: Mutex::default() }
+    }
+
+    fn doing(&self, verb: &str, index: &str) -> String {
+        format!("{verb} the search index in {}", self.folder.join(index).display())
+    }
+
+    fn last_commit(&self, index: &str) -> Result<Option<Vec<u8>>> {
+        match fs::read(self.folder.join(index).join("meta.json")) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            read => read.map(Some).context(self.doing("opening", index)),
+        }
+    }
+
+    fn open(&self, index: &str) -> Result<Index> {
+        let opened = Index::open_in_dir(self.folder.join(index));
+        let opened = opened.context(self.doing("opening", index))?;
+        if opened.schema() != self.layout.schema {
+            return Err(Error::config(format!(
+                "{}: a newer release made it; upgrade, or run `tidemark index rebuild`",
+                self.doing("opening", index)
+            )));
+        }
+        opened.tokenizers().register(layout::ANALYZER, layout::analyzer());
+        Ok(opened)
+    }
+
+    /// Makes a second writer wait, where tantivy's own lock would fail it.
+    fn lock(&self, index: &str) -> Result<File> {
+        let lock = File::create(self.folder.join(index).join(".write.lock"));
+        lock.and_then(|file| file.lock().map(|()| file)).context(self.doing("locking", index))
+    }
+
+    /// Reads the last commit. `None` if there is no such index.
+    fn read<T>(
+        &self,
+        index: &str,
+        read: impl FnOnce(&Searcher, &mut VectorCache) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let mut readers = self.readers.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = readers.remove(index);
+        let Some(commit) = self.last_commit(index)? else { return Ok(None) };
+        let mut current = match known {
+            Some(known) if known.commit == commit => known,
+            outdated => {
+                let reader = self.open(index)?.reader_builder().reload_policy(ReloadPolicy::Manual);
+                let reader = reader.try_into().context(self.doing("reading", index))?;
+                let vectors = outdated.map(|outdated| outdated.vectors).unwrap_or_default();
+                Reader { reader, commit, vectors }
+            }
+        };
+        let result = read(&current.reader.searcher(), &mut current.vectors);
+        readers.insert(index.to_owned(), current);
+        result.map(Some)
+    }
+}
+
+#[async_trait]
+impl SearchIndex for TantivyIndex {
+    fn visibility_delay(&self) -> SignedDuration {
+        SignedDuration::ZERO
+    }
+
+    async fn exists(&self, index: &str) -> Result<bool> {
+        Ok(self.last_commit(index)?.is_some())
+    }
+
+    async fn create(&self, index: &str, _dimensions: usize) -> Result<()> {
+        let folder = self.folder.join(index);
+        fs::create_dir_all(&folder).context(self.doing("creating", index))?;
+        let _lock = self.lock(index)?;
+        if self.last_commit(index)?.is_none() {
+            Index::create_in_dir(folder, self.layout.schema.clone())
+                .context(self.doing("creating", index))?;
+        }
+        Ok(())
+    }
+
+    async fn remove(&self, index: &str) -> Result<()> {
+        match fs::remove_dir_all(self.folder.join(index)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            removed => removed.context(self.doing("removing", index)),
+        }
+    }
+
+    async fn write(
+        &self,
+        index: &str,
+        deletes: &[String],
+        puts: &[IndexEntry],
+    ) -> Result<Vec<Unwritten>> {
+        let doing = self.doing("writing", index);
+        let _lock = self.lock(index)?;
+        let mut writer: IndexWriter =
+            self.open(index)?.writer_with_num_threads(1, WRITER_MEMORY_BYTES).context(&doing)?;
+        for id in deletes.iter().chain(puts.iter().map(|entry| &entry.chunk.id)) {
+            writer.delete_term(self.layout.id_term(id));
+        }
+        for entry in puts {
+            writer.add_document(self.layout.document(entry)?).context(&doing)?;
+        }
+        writer.commit().context(&doing)?;
+        writer.wait_merging_threads().context(&doing)?;
+        Ok(Vec::new())
+    }
+
+    async fn search(&self, index: &str, query: IndexQuery<'_>) -> Result<Option<Vec<ScoredChunk>>> {
+        let doing = self.doing("searching", index);
+        self.read(index, |searcher, vectors| {
+            let best = match query.rank_by {
+                RankBy::Words(text) => {
+                    let words =
+                        self.layout.filtered(Some(self.layout.any_word(text)), query.filters);
+                    searcher.search(&words, &TopDocs::with_limit(query.limit).order_by_score())
+                }
+                RankBy::Vector(vector) => {
+                    let among = self.layout.filtered(None, query.filters);
+                    vectors.nearest(searcher, &among, vector, query.limit)
+                }
+            };
+            let fetch = |(score, address)| {
+                let chunk = self.layout.chunk(&searcher.doc(address).context(&doing)?)?;
+                Ok(ScoredChunk { chunk, score })
+            };
+            best.context(&doing)?.into_iter().map(fetch).collect()
+        })
+    }
+
+    async fn count(&self, index: &str) -> Result<u64> {
+        Ok(self.read(index, |searcher, _| Ok(searcher.num_docs()))?.unwrap_or(0))
+    }
+
+    async fn scan(&self, index: &str, visit: &mut (dyn FnMut(Chunk) + Send)) -> Result<()> {
+        let doing = self.doing("reading", index);
+        self.read(index, |searcher, _| {
+            for segment in searcher.segment_readers() {
+                let store = segment.get_store_reader(1).context(&doing)?;
+                for document in store.iter(segment.alive_bitset()) {
+                    visit(self.layout.chunk(&document.context(&doing)?)?);
+                }
+            }
+            Ok(())
+        })?;
+        Ok(())
+    }
+}
