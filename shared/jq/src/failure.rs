@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::limits::*;
 
-/// Why a program gave no result for a record. Running it again gives the same failure.
+/// Why a program gave no result for a record.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
     kind: FailureKind,
@@ -30,15 +30,41 @@ pub enum FailureKind {
     Outputs,
     /// See [`MAX_OUTPUT_BYTES`].
     OutputBytes,
+    /// See [`MAX_REGEX_TIME`].
+    RegexTime,
 }
 
 impl Failure {
-    pub(crate) fn new(kind: FailureKind, text: impl fmt::Display) -> Self {
-        Self { kind, text: shorten(text.to_string(), MAX_FAILURE_BYTES) }
+    pub(crate) fn because(kind: FailureKind, detail: impl fmt::Display) -> Self {
+        Self { kind, text: shorten(format!("{kind}: {detail}"), MAX_FAILURE_BYTES) }
     }
 
     pub fn kind(&self) -> FailureKind {
         self.kind
+    }
+}
+
+impl From<FailureKind> for Failure {
+    fn from(kind: FailureKind) -> Self {
+        Self { kind, text: kind.to_string() }
+    }
+}
+
+impl fmt::Display for FailureKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Program => write!(f, "jq error"),
+            Self::NotJson => write!(f, "not valid JSON"),
+            Self::Steps => write!(f, "the program takes too many steps; does it ever end?"),
+            Self::Recursion => write!(f, "the program recurses or nests too deeply"),
+            Self::Memory => write!(f, "the program needs more than {} MB", MAX_MEMORY_BYTES >> 20),
+            Self::Depth => write!(f, "a value or path is more than {MAX_DEPTH} levels deep"),
+            Self::Outputs => write!(f, "the program gives more than {MAX_OUTPUTS} outputs"),
+            Self::OutputBytes => {
+                write!(f, "the program gives more than {} MB of JSON", MAX_OUTPUT_BYTES >> 20)
+            }
+            Self::RegexTime => write!(f, "regular expressions take more than {MAX_REGEX_TIME:?}"),
+        }
     }
 }
 

@@ -1,49 +1,104 @@
 //! Runs users' jq programs on records, within limits. Depends on no other Tidemark crate.
+//!
+//! jaq interprets the program, but on our own `value` type, so that every operation can report
+//! its work and its memory to the `meter`, which ends a run that passes a limit.
+//!
+//! ```
+//! let program = tidemark_jq::Program::compile(".total = .price * .count")?;
+//! let rows = program.run(br#"{"price": 2.50, "count": 3}"#)?;
+//! assert_eq!(rows, [br#"{"price":2.50,"count":3,"total":7.5}"#]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+mod builtins;
+mod compile;
 mod failure;
 mod limits;
+mod meter;
+mod read;
+mod regex;
+mod rewrite;
+mod value;
+mod write;
 
 use std::{fmt, sync::Arc};
 
-use jaq_core::load::{Arena, File, Loader};
-use jaq_core::{Compiler, Ctx, Filter, Vars, data::JustLut};
-use jaq_json::Val;
+use jaq_core::{Ctx, Exn, Filter, ValT, Vars};
 
 pub use failure::{Failure, FailureKind};
 pub use limits::*;
+use meter::{Context, Metered};
+use value::{Text, Value};
 
 /// A compiled jq program.
 #[derive(Clone)]
-pub struct Program(Arc<Filter<JustLut<Val>>>);
+pub struct Program {
+    code: Arc<str>,
+    filter: Arc<Filter<Metered>>,
+}
 
 impl Program {
+    /// The error names the line, the column and the cause.
     pub fn compile(code: &str) -> Result<Self, String> {
-        let defs = jaq_core::defs().chain(jaq_std::defs()).chain(jaq_json::defs());
-        let funs = jaq_core::funs().chain(jaq_std::funs()).chain(jaq_json::funs());
-        let arena = Arena::default();
-        let modules = Loader::new(defs).load(&arena, File { code, path: () });
-        let modules = modules.map_err(|e| format!("{e:?}"))?;
-        let filter = Compiler::default().with_funs(funs).compile(modules);
-        Ok(Self(Arc::new(filter.map_err(|e| format!("{e:?}"))?)))
+        Ok(Self { filter: Arc::new(compile::compile(code)?), code: code.into() })
     }
 
     /// The program's outputs for one JSON text, each as compact JSON.
     pub fn run(&self, json: &[u8]) -> Result<Vec<Vec<u8>>, Failure> {
-        let input = jaq_json::read::parse_single(json);
-        let input = input.map_err(|e| Failure::new(FailureKind::NotJson, e))?;
-        let ctx = Ctx::<JustLut<Val>>::new(&self.0.lut, Vars::new([]));
-        let fail = |e| Failure::new(FailureKind::Program, format!("{e:?}"));
-        self.0.id.run((ctx, input)).map(|v| Ok(v.map_err(fail)?.to_string().into())).collect()
+        meter::run(json.len(), || {
+            let mut texts = Vec::new();
+            let mut room = MAX_OUTPUT_BYTES;
+            for output in self.outputs(json)? {
+                let output = output?;
+                if texts.len() == MAX_OUTPUTS {
+                    return Err(FailureKind::Outputs.into());
+                }
+                if output.depth() > MAX_DEPTH {
+                    return Err(FailureKind::Depth.into());
+                }
+                let text = write::to_json(&output, room)?;
+                room -= text.len();
+                texts.push(text);
+            }
+            Ok(texts)
+        })
     }
 
     /// Whether any output is neither `false` nor `null`.
     pub fn is_true_for(&self, json: &[u8]) -> Result<bool, Failure> {
-        Ok(self.run(json)?.iter().any(|out| out != b"false" && out != b"null"))
+        meter::run(json.len(), || {
+            for output in self.outputs(json)? {
+                if output?.as_bool() {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
+        })
     }
+
+    fn outputs(
+        &self,
+        json: &[u8],
+    ) -> Result<impl Iterator<Item = Result<Value, Failure>>, Failure> {
+        let input = read::from_json(&Text::copy_of(json))?;
+        let context = Ctx::<Metered>::new(Context::new(&self.filter.lut), Vars::new([]));
+        Ok(self.filter.id.run((context, input)).map(|output| output.map_err(uncaught)))
+    }
+}
+
+fn uncaught(exception: Exn<'_, Value>) -> Failure {
+    let message = match exception.get_err().map(|error| error.into_val()) {
+        Ok(Value::String(text)) => {
+            String::from_utf8_lossy(&text[..text.len().min(MAX_FAILURE_BYTES)]).into_owned()
+        }
+        Ok(value) => value.to_string(),
+        Err(_) => "the program stopped early".to_owned(),
+    };
+    Failure::because(FailureKind::Program, message)
 }
 
 impl fmt::Debug for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Program")
+        f.debug_tuple("Program").field(&self.code).finish()
     }
 }

@@ -1,0 +1,144 @@
+//! Counts a run's steps, stack and memory, and ends the run at a limit.
+//!
+//! A run ends by unwinding, which no `try` can catch and which works where jaq has no way to
+//! return an error, as in a comparison. The counts are thread-local because jaq hands no
+//! context to operations on values.
+
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::time::{Duration, Instant};
+
+use jaq_core::{DataT, Lut, data::HasLut};
+
+use crate::{Failure, FailureKind, limits::*, value::Value};
+
+#[cfg(panic = "abort")]
+compile_error!("the limits on jq programs need panic = \"unwind\"");
+
+thread_local! {
+    static STEPS_LEFT: Cell<usize> = const { Cell::new(0) };
+    static BYTES_HELD: Cell<usize> = const { Cell::new(0) };
+    static STACK_START: Cell<usize> = const { Cell::new(0) };
+    static REGEX_TIME: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+}
+
+/// Calls `work` with a fresh budget.
+pub fn run<T>(input_bytes: usize, work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+    STEPS_LEFT.set(MAX_STEPS.min(BASE_STEPS + STEPS_PER_INPUT_BYTE * input_bytes));
+    STACK_START.set(stack_position());
+    REGEX_TIME.set(Duration::ZERO);
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|cause| match cause.downcast() {
+        Ok(failure) => Err(*failure),
+        // A panic in jaq must not stop a shard either.
+        Err(_) => Err(Failure::because(FailureKind::Program, "a built-in function failed")),
+    })
+}
+
+/// Ends the run. Unlike `panic!`, this prints nothing.
+#[cold]
+pub fn stop(failure: impl Into<Failure>) -> ! {
+    resume_unwind(Box::<Failure>::new(failure.into()))
+}
+
+pub fn spend(steps: usize) {
+    let stack = STACK_START.get().abs_diff(stack_position());
+    if stack > MAX_STACK_BYTES {
+        stop(FailureKind::Recursion);
+    }
+    // A result from deep down passes through every level above it, unseen by us.
+    let toll = if cfg!(debug_assertions) { stack >> 18 } else { (stack >> 15) * 4 };
+    match STEPS_LEFT.get().checked_sub(steps.saturating_add(toll)) {
+        Some(left) => STEPS_LEFT.set(left),
+        None => stop(FailureKind::Steps),
+    }
+}
+
+/// Pays for looking at bytes one by one.
+pub fn scan(bytes: usize) {
+    spend(1 + bytes / 16);
+}
+
+/// Pays for moving, hashing or comparing bytes in bulk.
+pub fn copy(bytes: usize) {
+    spend(1 + bytes / 64);
+}
+
+pub fn time_regex<T>(work: impl FnOnce() -> T) -> T {
+    let start = Instant::now();
+    let result = work();
+    REGEX_TIME.set(REGEX_TIME.get() + start.elapsed());
+    if REGEX_TIME.get() > MAX_REGEX_TIME {
+        stop(FailureKind::RegexTime);
+    }
+    result
+}
+
+fn stack_position() -> usize {
+    let marker = 0u8;
+    (&raw const marker).addr()
+}
+
+/// Ends the run unless that much more memory is free.
+pub fn need(bytes: usize) {
+    if bytes > MAX_MEMORY_BYTES - BYTES_HELD.get() {
+        stop(FailureKind::Memory);
+    }
+}
+
+/// Memory that counts against the run until this is dropped.
+pub struct Held(usize);
+
+impl Held {
+    pub fn new(bytes: usize) -> Self {
+        let mut held = Self(0);
+        held.resize(bytes);
+        held
+    }
+
+    pub fn resize(&mut self, bytes: usize) {
+        need(bytes.saturating_sub(self.0));
+        BYTES_HELD.set(BYTES_HELD.get() - self.0 + bytes);
+        self.0 = bytes;
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        BYTES_HELD.set(BYTES_HELD.get() - self.0);
+    }
+}
+
+/// Tells jaq to run on [`Value`] and [`Context`].
+pub struct Metered;
+
+impl DataT for Metered {
+    type V<'a> = Value;
+    type Data<'a> = Context<'a>;
+}
+
+/// Our view into the interpreter: it asks this for the program at every term it evaluates, and
+/// keeps a copy with every piece of work it puts off.
+pub struct Context<'a> {
+    program: &'a Lut<Metered>,
+    _pending_work: Held,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(program: &'a Lut<Metered>) -> Self {
+        Self { program, _pending_work: Held::new(1024) }
+    }
+}
+
+impl Clone for Context<'_> {
+    fn clone(&self) -> Self {
+        spend(1);
+        Self::new(self.program)
+    }
+}
+
+impl<'a> HasLut<'a, Metered> for Context<'a> {
+    fn lut(&self) -> &'a Lut<Metered> {
+        spend(1);
+        self.program
+    }
+}

@@ -1,0 +1,108 @@
+//! Writes values as compact JSON, and refuses what JSON cannot say.
+
+use jaq_json::Num;
+
+use crate::{Failure, FailureKind, meter, value::Value};
+
+pub fn to_json(value: &Value, max_bytes: usize) -> Result<Vec<u8>, Failure> {
+    let mut writer = Writer { out: Vec::with_capacity(64), max_bytes };
+    writer.value(value)?;
+    Ok(writer.out)
+}
+
+/// The first few bytes of a value, however large it is.
+pub fn preview(value: &Value) -> String {
+    meter::spend(8);
+    if let Value::Float(float) = value {
+        return Num::Float(*float).to_string();
+    }
+    let mut writer = Writer { out: Vec::new(), max_bytes: 40 };
+    let rest = if writer.value(value).is_ok() { "" } else { "..." };
+    format!("{}{rest}", String::from_utf8_lossy(&writer.out))
+}
+
+struct Writer {
+    out: Vec<u8>,
+    max_bytes: usize,
+}
+
+impl Writer {
+    fn value(&mut self, value: &Value) -> Result<(), Failure> {
+        meter::spend(1);
+        match value {
+            Value::Null(_) => self.put(b"null"),
+            Value::Bool(true) => self.put(b"true"),
+            Value::Bool(false) => self.put(b"false"),
+            Value::Int(int) => self.put(int.to_string().as_bytes()),
+            Value::Float(float) if float.is_finite() => {
+                meter::spend(2);
+                self.put(Num::Float(*float).to_string().as_bytes())
+            }
+            Value::Float(_) => Err(not_json("a number is NaN or infinite; was it divided by 0?")),
+            Value::Digits(digits) => {
+                meter::copy(digits.len());
+                self.put(digits)
+            }
+            Value::String(text) => self.string(text),
+            Value::Array(array) => {
+                self.put(b"[")?;
+                for (at, item) in array.iter().enumerate() {
+                    self.put(if at == 0 { b"" } else { b"," })?;
+                    self.value(item)?;
+                }
+                self.put(b"]")
+            }
+            Value::Object(object) => {
+                self.put(b"{")?;
+                for (at, (key, value)) in object.iter().enumerate() {
+                    self.put(if at == 0 { b"" } else { b"," })?;
+                    self.string(key)?;
+                    self.put(b":")?;
+                    self.value(value)?;
+                }
+                self.put(b"}")
+            }
+        }
+    }
+
+    fn string(&mut self, text: &[u8]) -> Result<(), Failure> {
+        meter::scan(text.len());
+        if str::from_utf8(text).is_err() {
+            return Err(not_json("a string is not UTF-8"));
+        }
+        self.put(b"\"")?;
+        let mut rest = text;
+        while let Some(at) = rest.iter().position(|byte| matches!(byte, ..0x20 | b'"' | b'\\')) {
+            meter::spend(1);
+            self.put(&rest[..at])?;
+            match rest[at] {
+                b'\n' => self.put(br"\n"),
+                b'\r' => self.put(br"\r"),
+                b'\t' => self.put(br"\t"),
+                byte @ (b'"' | b'\\') => self.put(&[b'\\', byte]),
+                byte => {
+                    let hex = |digit: u8| b"0123456789abcdef"[usize::from(digit)];
+                    self.put(&[b'\\', b'u', b'0', b'0', hex(byte >> 4), hex(byte & 15)])
+                }
+            }?;
+            rest = &rest[at + 1..];
+        }
+        self.put(rest)?;
+        self.put(b"\"")
+    }
+
+    #[inline]
+    fn put(&mut self, bytes: &[u8]) -> Result<(), Failure> {
+        let room = self.max_bytes - self.out.len();
+        if bytes.len() > room {
+            self.out.extend_from_slice(&bytes[..room]);
+            return Err(FailureKind::OutputBytes.into());
+        }
+        self.out.extend_from_slice(bytes);
+        Ok(())
+    }
+}
+
+fn not_json(why: &str) -> Failure {
+    Failure::because(FailureKind::NotJson, why)
+}
