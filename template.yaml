@@ -349,7 +349,7 @@ Resources:
                 Action: s3:GetObject
                 Resource: !Sub arn:${AWS::Partition}:s3:::${AWS::StackName}-${AWS::AccountId}-${AWS::Region}/tables/*
               - Effect: Allow
-                Action: [s3:GetObject, s3:PutObject]
+                Action: [s3:DeleteObject, s3:GetObject, s3:PutObject]
                 Resource: !Sub arn:${AWS::Partition}:s3:::${AWS::StackName}-${AWS::AccountId}-${AWS::Region}/indexes/*
               - Effect: Allow
                 Action: glue:GetTable
