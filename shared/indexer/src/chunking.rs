@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 /// A row's chunks are deleted by cutting its text again, so the cuts of a version never change.
 pub(crate) const VERSION: u32 = 1;
 /// A cut that leaves less than this part of a full chunk is the last resort.
-const SMALL_FRACTION: usize = 5;
+const SMALL_FRACTION: usize = 8;
 const HASHED_BYTES: usize = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,8 +51,13 @@ pub fn split(text: &str, size: usize) -> Vec<&str> {
     let mut chunks = Vec::new();
     let mut pieces = vec![(Offset::default(), whole, breaks.as_slice())];
     while let Some((start, end, inside)) = pieces.pop() {
-        let is_too_long = end.characters - start.characters > size;
-        match is_too_long.then(|| strongest(inside, start, end, size)).flatten() {
+        let length = end.characters - start.characters;
+        let best = (length > size / 4 * 3).then(|| strongest(inside, start, end, size)).flatten();
+        // A nearly full piece is cut too, if that spoils no paragraph: an edit then costs less.
+        let is_worthwhile = |&(cut, is_roomy): &(usize, bool)| {
+            length > size || (is_roomy && inside[cut].rank.0 >= Strength::Paragraph)
+        };
+        match best.filter(is_worthwhile).map(|(cut, _)| cut) {
             Some(cut) => {
                 pieces.push((inside[cut].end, end, &inside[cut + 1..]));
                 pieces.push((start, inside[cut].start, &inside[..cut]));
@@ -63,13 +68,14 @@ pub fn split(text: &str, size: usize) -> Vec<&str> {
     chunks
 }
 
-fn strongest(breaks: &[Break], start: Offset, end: Offset, size: usize) -> Option<usize> {
-    (0..breaks.len()).max_by_key(|&index| {
-        let at = &breaks[index];
+/// The best break's index, and whether it leaves enough on both sides.
+fn strongest(breaks: &[Break], start: Offset, end: Offset, size: usize) -> Option<(usize, bool)> {
+    let ranked = breaks.iter().enumerate().map(|(index, at)| {
         let shorter_side =
             (at.start.characters - start.characters).min(end.characters - at.end.characters);
-        (shorter_side >= size / SMALL_FRACTION, at.rank, shorter_side)
-    })
+        (shorter_side >= size / SMALL_FRACTION, at.rank, shorter_side, index)
+    });
+    ranked.max().map(|(is_roomy, .., index)| (index, is_roomy))
 }
 
 fn cut_blindly(mut rest: &str, size: usize) -> impl Iterator<Item = &str> {

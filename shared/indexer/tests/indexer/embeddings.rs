@@ -1,0 +1,105 @@
+use std::sync::atomic::Ordering::Relaxed;
+
+use tidemark_indexer::{Effort, Mode};
+use tidemark_ports::{Embedding, Error};
+
+use crate::world::{World, numbered, paragraphs, query};
+
+#[tokio::test]
+async fn no_text_is_paid_for_twice() {
+    let world = World::new().await;
+    let text = paragraphs("tide", 5);
+    world.append(&[format!("a|{text}|en"), format!("copy|{text}|en")]).await;
+    let report = world.sync().await;
+    assert_eq!((report.embedded, report.reused), (5, 5));
+
+    world.overwrite(&[format!("a|{text}|fr")]).await;
+    assert_eq!(world.sync().await.embedded, 0);
+    world
+        .overwrite(&[format!("a|A new paragraph comes before all of the others.\n\n{text}|fr")])
+        .await;
+    assert_eq!(world.sync().await.embedded, 1);
+    assert_eq!(world.sync_with(Effort::Rebuild).await.reused, 6);
+    assert_eq!(world.model.calls_paid(), 6);
+}
+
+#[tokio::test]
+async fn kept_embeddings_cost_a_few_requests_a_batch() {
+    let world = World::new().await;
+    world.append(&numbered(0..1000)).await;
+    world.sync().await;
+    assert_eq!(world.sync_with(Effort::Rebuild).await.reused, 1000);
+    let requests = world.store.embedding_requests.load(Relaxed);
+    assert!(requests < 40, "{requests}");
+}
+
+#[tokio::test]
+async fn a_trickle_of_embeddings_is_merged_and_each_keeps_its_own_vector() {
+    let world = World::new().await;
+    for number in 0..18 {
+        world.append(&numbered(number..number + 1)).await;
+        world.try_sync(Default::default()).await.unwrap();
+    }
+    assert_eq!(world.files_in("indexes/embeddings/fake/64").len(), 4);
+
+    assert_eq!(world.sync_with(Effort::Rebuild).await.embedded, 0);
+    for number in 0..18 {
+        let hits = world.hits(query(&format!("word{number}"), Mode::Vector)).await;
+        assert!(hits.iter().any(|hit| hit.key == number.to_string() && hit.score > 0.999));
+    }
+}
+
+#[tokio::test]
+async fn throttled_calls_are_made_again() {
+    let world = World::new().await;
+    let mut calls = 0;
+    world.model.behave(move |_| {
+        calls += 1;
+        (calls % 2 == 0).then_some(Ok(Embedding::Throttled))
+    });
+    world.append(&numbered(0..50)).await;
+    let report = world.sync().await;
+    assert_eq!((report.embedded, report.dead_letters), (50, 0));
+}
+
+#[tokio::test]
+async fn what_was_paid_for_before_a_failure_is_kept() {
+    for failure in [Ok(Embedding::Throttled), Err(Error::failed("denied"))] {
+        let world = World::new().await;
+        world.model.behave(move |text| (text == "word7").then(|| failure.clone()));
+        world.append(&numbered(0..10)).await;
+        assert!(world.try_sync(Default::default()).await.is_err());
+        assert_eq!(world.watermark().await, None);
+
+        world.model.behave(|_| None);
+        world.sync().await;
+        assert_eq!(world.model.calls_paid(), 10);
+    }
+}
+
+#[tokio::test]
+async fn a_text_too_long_for_the_model_is_embedded_whole_in_parts() {
+    let mut world = World::new().await;
+    world.index.chunk_size = 0;
+    world.model.behave(|text| (text.len() > 100).then_some(Ok(Embedding::TooLong)));
+    let text = format!("{}\n\nneedle", paragraphs("hay", 6));
+    world.append(&[format!("long|{text}"), format!("without|{}", paragraphs("hay", 6))]).await;
+    assert_eq!(world.sync().await.written, 2);
+
+    let paid = world.model.paid.lock().unwrap().join(" ");
+    assert!(text.split_whitespace().all(|word| paid.contains(word)));
+    let hits = world.hits(query("needle", Mode::Vector)).await;
+    assert_eq!(hits[0].text, text);
+    assert!(hits[0].score > 2.0 * hits[1].score);
+}
+
+#[tokio::test]
+async fn a_refused_text_is_a_dead_letter_that_keywords_still_find() {
+    let world = World::new().await;
+    world.model.behave(|text| (text == "ebb").then_some(Ok(Embedding::Refused)));
+    world.append(&["a|ebb", "b|flood"]).await;
+    assert_eq!(world.sync().await.dead_letters, 1);
+    assert_eq!(world.indexer().verify(&world.index).await.unwrap().refused[0].key, "a");
+    assert_eq!(world.keys("ebb").await, ["a"]);
+    assert_eq!(world.hits(query("flood", Mode::Vector)).await.len(), 1);
+}

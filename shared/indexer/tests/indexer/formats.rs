@@ -1,0 +1,106 @@
+//! What is stored must open in every later release. Add to these values; never change them.
+
+use std::fs;
+
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use tidemark_indexer::{Effort, SyncOptions, split};
+use tidemark_ports::SearchIndex;
+
+use crate::chunking::prose;
+use crate::world::World;
+
+fn hex_digest(bytes: &[u8]) -> String {
+    Sha256::digest(bytes)[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+#[test]
+fn version_1_cuts_text_where_it_always_has() {
+    let separators =
+        ["\n\n", "\n", "\n\n## Part\n\n", "\n- ", "\n```\n", "。", "\n\n", "\n```\n\n# "];
+    let parts = prose(120).into_iter().zip(separators.iter().cycle());
+    let text: String = parts.map(|(paragraph, separator)| paragraph + separator).collect();
+    let cuts: String = (30..1500).step_by(37).map(|size| split(&text, size).join("|")).collect();
+    assert_eq!(hex_digest(cuts.as_bytes()), "ea12037cd7a224fe");
+}
+
+#[tokio::test]
+async fn version_1_names_chunks_and_keeps_embeddings_as_it_always_has() {
+    let world = World::new().await;
+    world.append(&["a|ebb|en"]).await;
+    world.sync().await;
+
+    let generation = world.files_in("service").remove(0);
+    let mut ids = Vec::new();
+    let name = generation.file_name().unwrap().to_str().unwrap();
+    world.service.scan(name, &mut |chunk| ids.push(chunk.id)).await.unwrap();
+    assert_eq!(ids, ["c10c06e61b1ccf91c2b0e8f08048a7b2-0"]);
+    let segment = fs::read(&world.files_in("indexes/embeddings/fake/64")[0]).unwrap();
+    assert_eq!(hex_digest(&segment), "62727050f3161608");
+}
+
+#[tokio::test]
+async fn a_state_of_version_1_is_taken_up_where_it_stopped() {
+    let world = World::new().await;
+    let snapshot = world.append(&["a|ebb", "b|flood"]).await;
+    world.service.create("tidemark-docs-1", 64).await.unwrap();
+    let table = world.table().await;
+    let file = table.live_files(&world.lake, Some(snapshot)).await.unwrap().remove(0);
+    let column = |id| json!({"id": id, "type": "string", "keys": [], "has_default": false});
+    let writes =
+        json!({"generation": "tidemark-docs-1", "put": {"0".repeat(32): 1}, "deleted": {}});
+    let state = json!({
+        "version": 1,
+        "serving": {
+            "name": "tidemark-docs-1",
+            "created": true,
+            "recipe": {
+                "table_uuid": table.uuid(),
+                "model": {"name": "fake", "dimensions": 64},
+                "chunking": 1,
+                "chunk_size": 60,
+                "key": [column(1)],
+                "text": [column(2)],
+                "fields": [["lang", column(3)]],
+                "last_column_id": 3,
+            },
+            "cursor": null,
+            "step": {"to": snapshot, "done": {"last_deleted": null, "file": file.url(), "rows_of_file": 1}},
+            "marks": [{"watermark": "2020-01-01T00:00:00Z", "visible_at": "2020-01-01T00:00:10Z"}],
+        },
+        "building": null,
+        "retired": ["tidemark-docs-0"],
+        "holder": {"run": "r", "until": "2020-01-01T00:01:00Z", "writes": writes},
+        "stragglers": [{"writes": writes, "landed_by": "2020-01-01T00:20:00Z", "in_doubt": {}}],
+    });
+    store_state(&world, &state).await;
+
+    world.try_sync(Default::default()).await.unwrap();
+    assert_eq!(world.keys("ebb flood").await, ["b"]);
+}
+
+#[tokio::test]
+async fn a_state_from_a_later_release_is_left_alone() {
+    let world = World::new().await;
+    store_state(&world, &json!({"version": 2})).await;
+    let error = world.try_sync(Default::default()).await.unwrap_err();
+    assert!(error.to_string().contains("upgrade"), "{error}");
+}
+
+#[tokio::test]
+async fn a_damaged_file_of_embeddings_is_named() {
+    let world = World::new().await;
+    world.append(&["a|ebb"]).await;
+    world.sync().await;
+    let segment = world.files_in("indexes/embeddings/fake/64").remove(0);
+    fs::write(&segment, [0; 1000]).unwrap();
+
+    let rebuild = SyncOptions { effort: Effort::Rebuild, ..Default::default() };
+    let error = world.try_sync(rebuild).await.unwrap_err().to_string();
+    assert!(error.contains(segment.file_name().unwrap().to_str().unwrap()), "{error}");
+}
+
+async fn store_state(world: &World, state: &Value) {
+    let url = world.lake.url("indexes/state/docs.json");
+    world.lake.store().put(&url, state.to_string().into()).await.unwrap();
+}

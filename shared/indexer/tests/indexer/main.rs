@@ -1,0 +1,11 @@
+//! The indexer on a real folder lake and tantivy, with a made-up model, clock and faults.
+
+mod chunking;
+mod embeddings;
+mod fakes;
+mod faults;
+mod following;
+mod formats;
+mod generations;
+mod searching;
+mod world;
