@@ -50,15 +50,15 @@ async fn equal_rows_are_one_hit_until_the_last_of_them_goes() {
 }
 
 #[tokio::test]
-async fn a_row_added_before_a_compaction_and_removed_after_it_is_gone() {
+async fn changes_on_both_sides_of_a_compaction_add_up() {
     let world = World::new().await;
     world.append(&["a|ebb"]).await;
     world.sync().await;
-    world.append(&["b|flood"]).await;
-    world.commit(Operation::Replace, 2, &["b|flood", "a|ebb"]).await;
-    world.overwrite(&["a|ebb"]).await;
+    world.append(&["b|flood", "c|slack"]).await;
+    world.commit(Operation::Replace, 2, &["b|flood", "c|slack", "a|ebb"]).await;
+    world.overwrite(&["c|slack"]).await;
     world.sync().await;
-    assert_eq!(world.keys("ebb flood").await, ["a"]);
+    assert_eq!(world.keys("ebb flood slack").await, ["c"]);
 }
 
 #[tokio::test]

@@ -125,7 +125,7 @@ impl World {
             RecordBatch::try_new(schema.clone(), (0..schema.fields().len()).map(column).collect())
                 .unwrap();
         if !rows.is_empty() {
-            let partition = &split_by_partition(&table, &batch).unwrap()[0].partition;
+            let partition = &split_by_partition(&table, &batch, 1).unwrap().kept[0].partition;
             let file = encode_file(&self.lake, &table, partition, &batch).unwrap();
             update.added.push(file.store(&self.lake).await.unwrap());
         }
