@@ -18,6 +18,10 @@ pub fn same_name(a: &str, b: &str) -> bool {
 }
 
 impl FieldPath {
+    pub fn from_names(names: &[String]) -> Self {
+        Self(names.to_vec())
+    }
+
     /// Never empty.
     pub fn names(&self) -> &[String] {
         &self.0

@@ -34,6 +34,9 @@ pub struct TableConfig {
     pub transform: Option<Program>,
     #[serde(default, deserialize_with = "by_field")]
     pub redact: Vec<(FieldPath, Redaction)>,
+    /// How many tables a name with `${field}` may make.
+    #[serde(default = "default_max_tables")]
+    pub max_tables: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -64,6 +67,7 @@ impl TableConfig {
             schema: SchemaMode::default(),
             transform: None,
             redact: Vec::new(),
+            max_tables: default_max_tables(),
         }
     }
 
@@ -176,6 +180,10 @@ impl FromStr for Redaction {
     fn from_str(text: &str) -> Result<Self, String> {
         choose(text, &[("hash", Self::Hash), ("mask", Self::Mask), ("drop", Self::Drop)])
     }
+}
+
+fn default_max_tables() -> usize {
+    200
 }
 
 fn utc() -> TimeZone {

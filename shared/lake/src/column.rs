@@ -2,7 +2,7 @@
 
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::{Field, Fields};
+use arrow_schema::{DataType, Field, Fields};
 use iceberg::spec::{NestedFieldRef, Schema, Type};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use tidemark_config::{FieldPath, same_name};
@@ -41,6 +41,12 @@ pub fn column_by_id(batch: &RecordBatch, id: i32) -> Option<&ArrayRef> {
         })
     }
     search(batch.schema_ref().fields(), batch.columns(), id)
+}
+
+/// An Arrow field that carries an Iceberg field's id.
+pub fn arrow_field(field: &NestedFieldRef, data_type: DataType) -> Field {
+    let id = (PARQUET_FIELD_ID_META_KEY.to_owned(), field.id.to_string());
+    Field::new(&field.name, data_type, !field.required).with_metadata([id].into())
 }
 
 pub(crate) fn field_id(field: &Field) -> Option<i32> {

@@ -14,9 +14,9 @@ mod snapshot;
 mod table;
 mod versioned;
 
-pub use column::{ARRIVED_AT, JSON_DOC, RESCUED, column_by_id, field_at};
+pub use column::{ARRIVED_AT, JSON_DOC, RESCUED, arrow_field, column_by_id, field_at};
 pub use data_file::{
-    EncodedFile, FileEntry, Partition, PartitionRows, conform, encode_file, read_file,
+    EncodedFile, FileEntry, Partition, PartitionRows, Partitions, conform, encode_file, read_file,
     split_by_partition,
 };
 pub use history::{Completeness, NO_WATERMARK, SnapshotInfo, as_of};

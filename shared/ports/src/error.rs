@@ -28,6 +28,12 @@ impl Error {
         Self { kind: ErrorKind::Config, message: message.to_string() }
     }
 
+    /// Says what the error is about, and keeps its kind.
+    #[must_use]
+    pub fn about(self, subject: impl Display) -> Self {
+        Self { message: format!("{subject}: {}", self.message), ..self }
+    }
+
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }

@@ -1,1 +1,18 @@
+//! Receipts pass batches from the writer to the committer, exactly once.
+//!
+//! Each shard or file has a chain of them, numbered from 1. Creating the next one is a batch's
+//! only atomic step: files and dead letters that no receipt names do not count.
+//!
+//! Depends on the ports and the lake.
 
+mod chain;
+mod dead_letter;
+mod event_times;
+mod receipt;
+mod source;
+
+pub use chain::{Chain, Head};
+pub use dead_letter::{DeadLetter, DeadLetterFile, UnreplayedLetters};
+pub use event_times::EventTimes;
+pub use receipt::{Coverage, FileProgress, Receipt, TableProgress, TableWrite};
+pub use source::{ShardKey, Source};

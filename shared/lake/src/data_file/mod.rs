@@ -10,5 +10,5 @@ mod statistics;
 pub use conform::conform;
 pub use encode::{EncodedFile, encode_file};
 pub use entry::FileEntry;
-pub use partition::{Partition, PartitionRows, split_by_partition};
+pub use partition::{Partition, PartitionRows, Partitions, split_by_partition};
 pub use read::read_file;

@@ -56,14 +56,22 @@ impl PartitionRows {
     }
 }
 
-/// Splits rows by the table's current spec. Partitions come in order of first appearance.
-pub fn split_by_partition(table: &Table, rows: &RecordBatch) -> Result<Vec<PartitionRows>> {
+pub struct Partitions {
+    /// In order of first appearance.
+    pub kept: Vec<PartitionRows>,
+    /// The positions of the rows in partitions past the limit.
+    pub overflow: Vec<u32>,
+}
+
+/// Splits rows by the table's current spec.
+pub fn split_by_partition(table: &Table, rows: &RecordBatch, limit: usize) -> Result<Partitions> {
     let spec = table.metadata().default_partition_spec();
     let columns =
         spec.fields().iter().map(|field| transformed(rows, field.source_id, field.transform));
     let columns: Vec<ArrayRef> = columns.collect::<Result<_>>()?;
-    let groups =
+    let mut groups =
         group_equal_rows(&columns, rows.num_rows()).context("splitting rows by partition")?;
+    let overflow = groups.split_off(limit.min(groups.len())).concat();
 
     let firsts = UInt32Array::from_iter_values(groups.iter().map(|group| group[0]));
     let empty = Partition { spec_id: spec.spec_id(), values: Vec::new(), folder: String::new() };
@@ -80,10 +88,11 @@ pub fn split_by_partition(table: &Table, rows: &RecordBatch) -> Result<Vec<Parti
                 &format!("{}={}/", path_safe(field.name.as_bytes()), path_safe(&text));
         }
     }
-    let split = partitions.into_iter().zip(groups);
-    Ok(split
-        .map(|(partition, group)| PartitionRows { partition, positions: group.into() })
-        .collect())
+    let kept = partitions
+        .into_iter()
+        .zip(groups)
+        .map(|(partition, group)| PartitionRows { partition, positions: group.into() });
+    Ok(Partitions { kept: kept.collect(), overflow })
 }
 
 fn distinct_values(

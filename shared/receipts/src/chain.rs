@@ -1,0 +1,147 @@
+use std::fmt;
+
+use futures::future::try_join_all;
+use serde::{Deserialize, Serialize};
+use tidemark_lake::{Lake, Versioned};
+use tidemark_ports::{Error, Result};
+
+use crate::{Receipt, Source};
+
+/// Finding the head starts again only when a cleaner has passed it, which takes many batches.
+const HEAD_ATTEMPTS: usize = 10;
+const MAX_READ_AHEAD: u64 = 16;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Chain {
+    pub source: Source,
+    pub id: String,
+}
+
+/// A receipt that is known to be a true link of its chain. Later ones may exist.
+#[derive(Clone, Debug)]
+pub struct Head {
+    pub number: u64,
+    pub receipt: Receipt,
+}
+
+/// Receipts at or below the floor are committed and may be gone. A stale writer can then create
+/// such a number again, and nobody will commit it. So a receipt counts only if the floor, read
+/// afterwards, is below it.
+#[derive(Serialize, Deserialize)]
+struct Floor {
+    receipt: u64,
+}
+
+impl Versioned for Floor {
+    const VERSION: u32 = 1;
+}
+
+impl Chain {
+    /// The last receipt, or `None` for a chain that has none.
+    pub async fn head(&self, lake: &Lake) -> Result<Option<Head>> {
+        let mut floor = self.floor(lake).await?;
+        for _ in 0..HEAD_ATTEMPTS {
+            let last = self.numbers(lake, floor).await?.last().copied();
+            let receipt = match last {
+                Some(number) => self.get(lake, number).await?,
+                None => None,
+            };
+            floor = self.floor(lake).await?;
+            match last.zip(receipt) {
+                Some((number, receipt)) if number > floor => {
+                    return Ok(Some(Head { number, receipt }));
+                }
+                None if floor == 0 => return Ok(None),
+                _ => {}
+            }
+        }
+        Err(Error::failed(format!("the last receipt of {self} is missing")))
+    }
+
+    /// Makes `receipt` the link that follows `head`. `None` means that the chain had moved on:
+    /// find its head and trim again. The receipt may be in the chain all the same.
+    pub async fn append(
+        &self,
+        lake: &Lake,
+        head: Option<&Head>,
+        receipt: Receipt,
+    ) -> Result<Option<Head>> {
+        let number = head.map_or(1, |head| head.number + 1);
+        let is_ours = lake.put_json_if(&self.url(lake, number), &receipt, None).await?
+            || self.get(lake, number).await?.is_some_and(|found| found.id == receipt.id);
+        let counts = is_ours && number > self.floor(lake).await?;
+        Ok(counts.then_some(Head { number, receipt }))
+    }
+
+    /// Up to `limit` receipts from `first` on. The caller must show afterwards that the floor is
+    /// below `first`.
+    pub async fn read_from(&self, lake: &Lake, first: u64, limit: u64) -> Result<Vec<Receipt>> {
+        let mut receipts = Vec::new();
+        loop {
+            // An idle chain costs one request, and a long one few round trips.
+            let count = receipts.len() as u64;
+            let ahead = count.clamp(1, MAX_READ_AHEAD).min(limit - count);
+            let found =
+                try_join_all((0..ahead).map(|step| self.get(lake, first + count + step))).await?;
+            receipts.extend(found.into_iter().map_while(|receipt| receipt));
+            if ahead == 0 || (receipts.len() as u64) < count + ahead {
+                return Ok(receipts);
+            }
+        }
+    }
+
+    pub async fn get(&self, lake: &Lake, number: u64) -> Result<Option<Receipt>> {
+        Ok(lake.get_json(&self.url(lake, number)).await?.map(|(receipt, _)| receipt))
+    }
+
+    /// Deletes the receipts before `settled`, up to which every table has committed the chain.
+    /// That one stays, since it may be the head.
+    pub async fn clean_before(&self, lake: &Lake, settled: u64) -> Result<()> {
+        let (url, floor) = (self.floor_url(lake), Floor { receipt: settled.saturating_sub(1) });
+        let (current, version) = lake.get_json::<Floor>(&url).await?.unzip();
+        let is_raised = current.is_some_and(|current| current.receipt >= floor.receipt)
+            || lake.put_json_if(&url, &floor, version.as_deref()).await?;
+        if is_raised {
+            let numbers =
+                self.numbers(lake, 0).await?.into_iter().filter(|number| *number <= floor.receipt);
+            lake.store()
+                .delete(&numbers.map(|number| self.url(lake, number)).collect::<Vec<_>>())
+                .await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn floor(&self, lake: &Lake) -> Result<u64> {
+        Ok(lake
+            .get_json::<Floor>(&self.floor_url(lake))
+            .await?
+            .map_or(0, |(floor, _)| floor.receipt))
+    }
+
+    async fn numbers(&self, lake: &Lake, after: u64) -> Result<Vec<u64>> {
+        let names = lake.store().list(&self.folder(lake), Some(&file_name(after))).await?;
+        Ok(names.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok()).collect())
+    }
+
+    fn folder(&self, lake: &Lake) -> String {
+        self.source.url(lake, &format!("receipts/{}/", self.id))
+    }
+
+    fn url(&self, lake: &Lake, number: u64) -> String {
+        self.folder(lake) + &file_name(number)
+    }
+
+    fn floor_url(&self, lake: &Lake) -> String {
+        self.source.url(lake, &format!("floors/{}.json", self.id))
+    }
+}
+
+fn file_name(number: u64) -> String {
+    format!("{number:020}.json")
+}
+
+impl fmt::Display for Chain {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}/{}", self.source, self.id)
+    }
+}

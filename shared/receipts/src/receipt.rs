@@ -1,0 +1,95 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tidemark_lake::{FileEntry, Versioned};
+use tidemark_ports::{Sequence, TableName};
+
+use crate::{DeadLetterFile, EventTimes};
+
+/// What became of one batch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Receipt {
+    /// Lets a writer know its own receipt after a lost reply.
+    pub id: String,
+    pub covers: Coverage,
+    pub first_arrival: Timestamp,
+    pub last_arrival: Timestamp,
+    pub written_at: Timestamp,
+    pub records: u64,
+    pub bytes: u64,
+    /// Records for which a transform gave no row.
+    pub dropped: u64,
+    pub tables: BTreeMap<TableName, TableWrite>,
+    pub dead_letters: Option<DeadLetterFile>,
+}
+
+impl Versioned for Receipt {
+    const VERSION: u32 = 1;
+}
+
+/// How much of its source a chain covers, up to and including a receipt.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Coverage {
+    Shard {
+        last_sequence: Sequence,
+    },
+    File(FileProgress),
+    /// Places in one file of dead letters.
+    Replay {
+        letters: BTreeSet<usize>,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FileProgress {
+    pub name: String,
+    /// How many bytes have been read, and their hash, which tells a grown file from another.
+    pub length: u64,
+    pub digest: String,
+    pub reached_end: bool,
+    /// How many bytes each `[[table]]` entry has had.
+    pub entries: BTreeMap<String, u64>,
+    pub tables: BTreeMap<TableName, TableProgress>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TableProgress {
+    pub uuid: String,
+    /// How many bytes the table has had.
+    pub length: u64,
+    pub greatest_event_time: Timestamp,
+}
+
+/// A batch's rows for one table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TableWrite {
+    /// The files hold this table's field ids, and mean nothing to a later one of its name.
+    pub uuid: String,
+    pub files: Vec<FileEntry>,
+    pub event_times: EventTimes,
+    pub rescued_rows: u64,
+}
+
+impl Receipt {
+    pub fn last_sequence(&self) -> Option<&Sequence> {
+        match &self.covers {
+            Coverage::Shard { last_sequence } => Some(last_sequence),
+            Coverage::File(_) | Coverage::Replay { .. } => None,
+        }
+    }
+
+    /// The tables whose watermark this receipt closes, because it ends their file.
+    pub fn closes(&self) -> Option<&BTreeMap<TableName, TableProgress>> {
+        match &self.covers {
+            Coverage::File(progress) if progress.reached_end => Some(&progress.tables),
+            _ => None,
+        }
+    }
+
+    /// The tables that have something to commit from this receipt.
+    pub fn concerns(&self) -> impl Iterator<Item = &TableName> {
+        self.tables.keys().chain(self.closes().into_iter().flat_map(BTreeMap::keys))
+    }
+}

@@ -1,0 +1,203 @@
+//! The buffers of a primitive column, and the rules for what fits each type.
+
+use std::sync::Arc;
+
+use arrow_array::{
+    ArrayRef, BinaryArray, BooleanArray, Decimal128Array, FixedSizeBinaryArray, Float32Array,
+    Float64Array, Int32Array, Int64Array, StringArray,
+};
+use arrow_buffer::{NullBuffer, OffsetBuffer};
+use arrow_cast::cast;
+use arrow_schema::{ArrowError, DataType};
+use iceberg::spec::PrimitiveType;
+use uuid::Uuid;
+
+use crate::values::{Why, number, time_of_day};
+use crate::{Instant, Kind, TimeReader, Value};
+
+/// Any decimal of this many digits survives a trip through a float.
+const SAFE_FLOAT_DIGITS: usize = 6;
+
+/// What a column takes besides values of its own JSON kind.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Takes {
+    OwnKind,
+    /// `"10"` for a number, and `10` for a string.
+    AnySpelling,
+    /// Any value, as its JSON text.
+    Json,
+}
+
+pub struct Leaf {
+    primitive: PrimitiveType,
+    takes: Takes,
+    values: Values,
+}
+
+enum Values {
+    Booleans(Vec<bool>),
+    Ints(Vec<i32>),
+    Longs(Vec<i64>),
+    Floats(Vec<f32>),
+    Doubles(Vec<f64>),
+    Decimals(Vec<i128>),
+    Variable { offsets: Vec<i32>, bytes: Vec<u8> },
+    Fixed { width: usize, bytes: Vec<u8> },
+}
+
+impl Leaf {
+    pub fn new(primitive: &PrimitiveType, takes: Takes) -> Self {
+        use PrimitiveType as P;
+        let values = match primitive {
+            P::Boolean => Values::Booleans(Vec::new()),
+            P::Int | P::Date => Values::Ints(Vec::new()),
+            P::Long
+            | P::Time
+            | P::Timestamp
+            | P::Timestamptz
+            | P::TimestampNs
+            | P::TimestamptzNs => Values::Longs(Vec::new()),
+            P::Float => Values::Floats(Vec::new()),
+            P::Double => Values::Doubles(Vec::new()),
+            P::Decimal { .. } => Values::Decimals(Vec::new()),
+            P::String | P::Binary => Values::Variable { offsets: vec![0], bytes: Vec::new() },
+            P::Uuid => Values::Fixed { width: 16, bytes: Vec::new() },
+            P::Fixed(width) => Values::Fixed { width: *width as usize, bytes: Vec::new() },
+        };
+        // Inference never makes the other types, so somebody chose them.
+        let is_inferable = matches!(primitive, P::Boolean | P::Long | P::Double | P::String);
+        let takes = if is_inferable { takes } else { Takes::AnySpelling };
+        Self { primitive: primitive.clone(), takes, values }
+    }
+
+    /// Appends a value that is not null, and says whether it is kept exactly.
+    #[inline]
+    pub fn push(&mut self, value: Value<'_>, times: &TimeReader) -> Result<bool, Why> {
+        let own_kind = match self.primitive {
+            PrimitiveType::Boolean => Kind::Boolean,
+            PrimitiveType::String => Kind::String,
+            _ => Kind::Number,
+        };
+        match (self.takes, value.kind()) {
+            (Takes::Json, _) => self.push_text(value.json(), times),
+            (_, Kind::Object) => Err("it is an object"),
+            (_, Kind::Array) => Err("it is an array"),
+            (Takes::OwnKind, kind) if kind != own_kind => Err("it is of another type"),
+            _ => self.push_text(&value.text(), times),
+        }
+    }
+
+    #[inline]
+    pub fn push_text(&mut self, text: &str, times: &TimeReader) -> Result<bool, Why> {
+        use PrimitiveType as P;
+        match (&mut self.values, &self.primitive) {
+            (Values::Variable { offsets, bytes }, primitive) => {
+                if matches!(primitive, P::Binary) {
+                    bytes.extend(from_base64(text)?);
+                } else {
+                    bytes.extend_from_slice(text.as_bytes());
+                }
+                offsets.push(bytes.len() as i32);
+            }
+            (Values::Doubles(values), _) => {
+                values.push(number::double(text, self.takes != Takes::OwnKind)?)
+            }
+            (Values::Longs(values), P::Long) => values.push(number::integer(text)?),
+            (Values::Longs(values), P::Time) => values.push(time_of_day(text)?),
+            (Values::Longs(values), timestamp) => {
+                let (ticks, is_exact) = match timestamp {
+                    P::Timestamptz => times.instant(text)?.micros(),
+                    P::Timestamp => times.wall_clock(text)?.micros(),
+                    P::TimestamptzNs => times.instant(text).and_then(Instant::nanos)?,
+                    _ => times.wall_clock(text).and_then(Instant::nanos)?,
+                };
+                values.push(ticks);
+                return Ok(is_exact);
+            }
+            (Values::Booleans(values), _) => values.push(boolean(text)?),
+            (Values::Ints(values), P::Date) => values.push(times.date(text)?),
+            (Values::Ints(values), _) => values.push(number::integer(text)?),
+            (Values::Floats(values), _) => {
+                values.push(number::float(text, SAFE_FLOAT_DIGITS, true)?)
+            }
+            (Values::Decimals(values), P::Decimal { precision, scale }) => {
+                values.push(number::decimal(text, *precision, *scale)?)
+            }
+            (Values::Fixed { bytes, .. }, P::Uuid) => {
+                bytes.extend(
+                    Uuid::try_parse(text.trim()).map_err(|_| "it is not a UUID")?.as_bytes(),
+                );
+            }
+            (Values::Fixed { width, bytes }, _) => {
+                bytes.extend(
+                    Some(from_base64(text)?)
+                        .filter(|decoded| decoded.len() == *width)
+                        .ok_or("it has another length")?,
+                );
+            }
+            (Values::Decimals(_), _) => unreachable!("only a decimal column has decimal buffers"),
+        }
+        Ok(true)
+    }
+
+    /// Drops values past `length`, or pads up to it with blanks that nulls will hide.
+    pub fn resize(&mut self, length: usize) {
+        match &mut self.values {
+            Values::Booleans(values) => values.resize(length, false),
+            Values::Ints(values) => values.resize(length, 0),
+            Values::Longs(values) => values.resize(length, 0),
+            Values::Floats(values) => values.resize(length, 0.0),
+            Values::Doubles(values) => values.resize(length, 0.0),
+            Values::Decimals(values) => values.resize(length, 0),
+            Values::Variable { offsets, bytes } => {
+                offsets.resize(length + 1, bytes.len() as i32);
+                bytes.truncate(offsets[length] as usize);
+            }
+            Values::Fixed { width, bytes } => bytes.resize(length * *width, 0),
+        }
+    }
+
+    pub fn finish(
+        self,
+        data_type: &DataType,
+        nulls: Option<NullBuffer>,
+    ) -> Result<ArrayRef, ArrowError> {
+        let array: ArrayRef = match self.values {
+            Values::Booleans(values) => Arc::new(BooleanArray::new(values.into(), nulls)),
+            Values::Ints(values) => Arc::new(Int32Array::try_new(values.into(), nulls)?),
+            Values::Longs(values) => Arc::new(Int64Array::try_new(values.into(), nulls)?),
+            Values::Floats(values) => Arc::new(Float32Array::try_new(values.into(), nulls)?),
+            Values::Doubles(values) => Arc::new(Float64Array::try_new(values.into(), nulls)?),
+            Values::Decimals(values) => Arc::new(
+                Decimal128Array::try_new(values.into(), nulls)?.with_data_type(data_type.clone()),
+            ),
+            Values::Variable { offsets, bytes } if *data_type == DataType::Utf8 => Arc::new(
+                StringArray::try_new(OffsetBuffer::new(offsets.into()), bytes.into(), nulls)?,
+            ),
+            Values::Variable { offsets, bytes } => Arc::new(BinaryArray::try_new(
+                OffsetBuffer::new(offsets.into()),
+                bytes.into(),
+                nulls,
+            )?),
+            Values::Fixed { width, bytes } => {
+                Arc::new(FixedSizeBinaryArray::try_new(width as i32, bytes.into(), nulls)?)
+            }
+        };
+        // Dates and times only get their type here; the numbers stay as they are.
+        cast(&array, data_type)
+    }
+}
+
+fn boolean(text: &str) -> Result<bool, Why> {
+    let is_any = |spellings: [&str; 2]| {
+        spellings.iter().any(|spelling| spelling.eq_ignore_ascii_case(text.trim()))
+    };
+    match (is_any(["true", "1"]), is_any(["false", "0"])) {
+        (false, false) => Err("it is neither true nor false"),
+        (is_true, _) => Ok(is_true),
+    }
+}
+
+fn from_base64(text: &str) -> Result<Vec<u8>, Why> {
+    base64_simd::forgiving_decode_to_vec(text.as_bytes()).map_err(|_| "it is not base64")
+}

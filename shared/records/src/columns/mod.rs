@@ -1,0 +1,12 @@
+//! Fits JSON values straight into Arrow buffers.
+
+mod column;
+mod leaf;
+mod object;
+mod place;
+mod row_builder;
+
+pub(crate) use column::{Column, Fitting, Unfit};
+pub(crate) use place::{Place, Step};
+pub(crate) use row_builder::rescued_json;
+pub use row_builder::{Drift, RowBuilder};

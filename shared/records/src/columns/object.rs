@@ -1,0 +1,150 @@
+//! Deals an object's fields out to the columns of a struct.
+
+use arrow_array::ArrayRef;
+use arrow_schema::{ArrowError, DataType};
+use foldhash::HashMap;
+use iceberg::spec::NestedFieldRef;
+use tidemark_ports::Result;
+
+use super::{Column, Fitting, Place, Step, Unfit};
+use crate::schema::Declarations;
+use crate::{Kind, Value};
+
+pub struct Object {
+    columns: Vec<Column>,
+    by_name: HashMap<String, usize>,
+    by_lower_case: HashMap<String, usize>,
+    /// The column that came first last time, then the one that followed each column. Records
+    /// mostly repeat their keys' order, so one comparison usually finds a key's column.
+    expected: Vec<usize>,
+    required: Vec<usize>,
+}
+
+impl Object {
+    pub fn new(fields: &[NestedFieldRef], declarations: &Declarations<'_>) -> Result<Self> {
+        let columns =
+            fields.iter().map(|field| Column::new(field, &declarations.field(&field.name)));
+        let numbered = || fields.iter().enumerate();
+        Ok(Self {
+            columns: columns.collect::<Result<_>>()?,
+            by_name: numbered().map(|(index, field)| (field.name.clone(), index)).collect(),
+            by_lower_case: numbered()
+                .map(|(index, field)| (field.name.to_lowercase(), index))
+                .collect(),
+            expected: (0..=fields.len()).collect(),
+            required: numbered()
+                .filter(|(_, field)| field.required)
+                .map(|(index, _)| index)
+                .collect(),
+        })
+    }
+
+    pub fn cells(&self) -> usize {
+        self.columns.iter().map(|column| column.cells).sum()
+    }
+
+    /// Fails only if the whole record must.
+    pub fn put(
+        &mut self,
+        slot: usize,
+        object: Value<'_>,
+        parent: Option<&Place<'_>>,
+        fitting: &mut Fitting,
+    ) -> Result<(), Unfit> {
+        let mut previous = 0;
+        let mut unmatched = Vec::new();
+        for (key, value) in object.fields() {
+            let name = key.text();
+            let Some(index) = self.find(&name, previous) else {
+                if value.kind() != Kind::Null {
+                    unmatched.push((name, value));
+                }
+                continue;
+            };
+            previous = index + 1;
+            if value.kind() != Kind::Null {
+                self.put_field(
+                    index,
+                    slot,
+                    value,
+                    &Place { parent, step: Step::Key(&name) },
+                    fitting,
+                )?;
+            }
+        }
+        // These come last, so that a key spelled exactly as its column wins it.
+        for (name, value) in unmatched {
+            let place = Place { parent, step: Step::Key(&name) };
+            if let Some(&index) = self.by_lower_case.get(&name.to_lowercase()) {
+                self.put_field(index, slot, value, &place, fitting)?;
+            } else if !value.is_empty() {
+                fitting.has_new_field = true;
+                fitting.rescue(&place, value, None);
+            }
+        }
+        match self
+            .required
+            .iter()
+            .map(|index| &self.columns[*index])
+            .find(|column| column.len() <= slot)
+        {
+            Some(column) => Err(column.refuse("it is required, and missing or null")),
+            None => Ok(()),
+        }
+    }
+
+    #[inline]
+    fn find(&mut self, name: &str, previous: usize) -> Option<usize> {
+        let guess = self.expected[previous];
+        if self.columns.get(guess).is_some_and(|column| column.field.name == name) {
+            return Some(guess);
+        }
+        let index = *self.by_name.get(name)?;
+        self.expected[previous] = index;
+        Some(index)
+    }
+
+    #[inline]
+    fn put_field(
+        &mut self,
+        index: usize,
+        slot: usize,
+        value: Value<'_>,
+        place: &Place<'_>,
+        fitting: &mut Fitting,
+    ) -> Result<(), Unfit> {
+        let column = &mut self.columns[index];
+        let is_repeated = column.len() > slot;
+        if !is_repeated {
+            let rescued_before = fitting.rescued.len();
+            let Err(unfit) = column.put(slot, value, place, fitting) else { return Ok(()) };
+            if let Unfit::Record(_) = unfit {
+                return Err(unfit);
+            }
+            column.resize(slot);
+            fitting.rescued.truncate(rescued_before);
+        }
+        fitting.rescue(place, value, Some(&column.path));
+        Ok(())
+    }
+
+    /// Columns that are shorter stay so, until they are finished.
+    pub fn cut_back(&mut self, length: usize) {
+        self.columns
+            .iter_mut()
+            .filter(|column| column.len() >= length)
+            .for_each(|column| column.resize(length));
+    }
+
+    pub fn finish<'a>(
+        self,
+        length: usize,
+        types: impl Iterator<Item = &'a DataType>,
+    ) -> Result<Vec<ArrayRef>, ArrowError> {
+        self.columns
+            .into_iter()
+            .zip(types)
+            .map(|(column, data_type)| column.finish(length, data_type))
+            .collect()
+    }
+}

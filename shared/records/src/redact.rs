@@ -1,0 +1,120 @@
+//! Redaction writes the record anew, so that nothing later can see what it removed.
+
+use std::fmt::Write;
+
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::Sha256;
+use tidemark_config::{Redaction, TableConfig, same_name};
+use tidemark_ports::{Context, Error, Result};
+
+use crate::{Kind, Value};
+
+const SECRET_VARIABLE: &str = "TIDEMARK_REDACT_SECRET";
+const MASK: &str = "\"***\"";
+
+/// The key of `redact = "hash"`. It has no `Debug`, so that it cannot end up in a log.
+#[derive(Clone, Default)]
+pub struct Secret(Vec<u8>);
+
+impl Secret {
+    pub fn new(bytes: impl Into<Vec<u8>>) -> Self {
+        Self(bytes.into())
+    }
+
+    pub fn from_env() -> Self {
+        Self(std::env::var_os(SECRET_VARIABLE).unwrap_or_default().into_encoded_bytes())
+    }
+}
+
+pub struct Redactor {
+    rules: Vec<(Vec<String>, Redaction)>,
+    keyed_hash: Hmac<Sha256>,
+}
+
+/// What is left of a rule's path, below the value at hand.
+type Rule<'a> = (&'a [String], Redaction);
+
+impl Redactor {
+    /// `None` if the entry redacts nothing.
+    pub fn new(entry: &TableConfig, secret: &Secret) -> Result<Option<Self>> {
+        if secret.0.is_empty() && entry.redact.iter().any(|(_, how)| *how == Redaction::Hash) {
+            return Err(Error::config(format!(
+                "table \"{}\" redacts by hash, which needs a secret; set {SECRET_VARIABLE} to a long random string, and keep it",
+                entry.name
+            )));
+        }
+        let rules: Vec<_> =
+            entry.redact.iter().map(|(field, how)| (field.names().to_vec(), *how)).collect();
+        let keyed_hash = Hmac::new_from_slice(&secret.0).context("preparing the keyed hash")?;
+        Ok((!rules.is_empty()).then_some(Self { rules, keyed_hash }))
+    }
+
+    pub fn redact(&self, record: Value<'_>) -> String {
+        let rules: Vec<Rule<'_>> =
+            self.rules.iter().map(|(path, how)| (path.as_slice(), *how)).collect();
+        let mut out = String::with_capacity(record.json().len());
+        self.write(&mut out, record, &rules);
+        out
+    }
+
+    fn write(&self, out: &mut String, value: Value<'_>, rules: &[Rule<'_>]) {
+        let here = rules.iter().find(|(rest, _)| rest.is_empty()).map(|(_, how)| *how);
+        match (value.kind(), here) {
+            (Kind::Array, _) if !rules.is_empty() => {
+                out.push('[');
+                for item in value.items() {
+                    separate(out);
+                    self.write(out, item, rules);
+                }
+                out.push(']');
+            }
+            (Kind::Object, None) if !rules.is_empty() => self.write_object(out, value, rules),
+            (Kind::Null, _) | (_, None) => out.push_str(value.json()),
+            (_, Some(Redaction::Hash)) => {
+                let digest = self
+                    .keyed_hash
+                    .clone()
+                    .chain_update(value.text().as_bytes())
+                    .finalize()
+                    .into_bytes();
+                out.push('"');
+                digest.iter().for_each(|byte| _ = write!(out, "{byte:02x}"));
+                out.push('"');
+            }
+            (_, Some(_)) => out.push_str(MASK),
+        }
+    }
+
+    fn write_object(&self, out: &mut String, object: Value<'_>, rules: &[Rule<'_>]) {
+        out.push('{');
+        for (key, value) in object.fields() {
+            let name = key.text();
+            let inner: Vec<Rule<'_>> =
+                rules.iter().filter_map(|(path, how)| Some((below(path, &name)?, *how))).collect();
+            if !inner.iter().any(|(rest, how)| rest.is_empty() && *how == Redaction::Drop) {
+                separate(out);
+                out.extend([key.json(), ":"]);
+                self.write(out, value, &inner);
+            }
+        }
+        out.push('}');
+    }
+}
+
+/// What is left of `path` below a key. A flattened key such as `user.email` counts as its parts.
+fn below<'a>(path: &'a [String], key: &str) -> Option<&'a [String]> {
+    let (first, rest) = path.split_first()?;
+    if same_name(first, key) {
+        return Some(rest);
+    }
+    key.split('.').try_fold(path, |path, part| match path.split_first() {
+        Some((name, rest)) => same_name(name, part).then_some(rest),
+        None => Some(path),
+    })
+}
+
+fn separate(out: &mut String) {
+    if !out.ends_with(['[', '{']) {
+        out.push(',');
+    }
+}

@@ -1,0 +1,211 @@
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use iceberg::spec::{
+    ListType, MapType, NestedField, NestedFieldRef, PrimitiveType, Schema, StructType,
+    TableMetadata, Type,
+};
+use tidemark_config::{ColumnType, FieldPath, TableConfig};
+use tidemark_lake::{ARRIVED_AT, JSON_DOC, RESCUED};
+use tidemark_ports::{Context, Error, Result};
+
+use super::shape::Shape;
+use super::{Declarations, FieldIds};
+use crate::limits::{MAX_FIELDS, MAX_NAME_BYTES, MAX_NESTED_FIELDS};
+use crate::{Kind, Value};
+
+/// The table's schema with the columns that `entry` declares and those that `records` need.
+/// Existing columns keep their ids and places.
+pub fn evolve_schema<'a>(
+    table: Option<&TableMetadata>,
+    entry: &TableConfig,
+    records: impl Iterator<Item = Value<'a>>,
+) -> Result<Schema> {
+    let current = table.map(TableMetadata::current_schema);
+    let column_names =
+        current.into_iter().flat_map(|schema| schema.field_id_to_name_map().values());
+    let partitions = table
+        .into_iter()
+        .flat_map(TableMetadata::partition_specs_iter)
+        .flat_map(|spec| spec.fields());
+    let mut evolution = Evolution {
+        ids: FieldIds::after(table.map_or(0, TableMetadata::last_column_id)),
+        fields_left: MAX_FIELDS.saturating_sub(column_names.clone().count()),
+        taken: column_names
+            .chain(partitions.map(|field| &field.name))
+            .map(|name| name.to_lowercase())
+            .collect(),
+    };
+    let own = [(ARRIVED_AT, PrimitiveType::Timestamptz), (RESCUED, PrimitiveType::String)];
+    let missing: Vec<_> =
+        own.into_iter().filter(|(name, _)| evolution.taken.insert((*name).to_owned())).collect();
+
+    let existing = current.map_or(&[][..], |schema| schema.as_struct().fields());
+    let mut fields =
+        evolution.fields(existing, &Shape::of(records), &Declarations::of(entry), "")?;
+    fields.extend(
+        missing.into_iter().map(|(name, primitive)| evolution.ids.field(name, primitive.into())),
+    );
+    let identifiers = current.into_iter().flat_map(|schema| schema.identifier_field_ids());
+    Schema::builder()
+        .with_fields(fields)
+        .with_identifier_field_ids(identifiers)
+        .build()
+        .context("making the table's schema")
+}
+
+/// Whether Iceberg lets a column change so without its files being written again.
+pub fn is_promotion(from: &PrimitiveType, to: &PrimitiveType) -> bool {
+    use PrimitiveType as P;
+    match (from, to) {
+        (P::Decimal { precision, scale }, P::Decimal { precision: wider, scale: same }) => {
+            wider >= precision && same == scale
+        }
+        _ => from == to || matches!((from, to), (P::Int, P::Long) | (P::Float, P::Double)),
+    }
+}
+
+struct Evolution {
+    ids: FieldIds,
+    fields_left: usize,
+    /// Iceberg looks fields up by their dotted names, so the key `a.b` and `b` within `a` cannot
+    /// both be columns. Nor can a new column have the name of a partition.
+    taken: HashSet<String>,
+}
+
+impl Evolution {
+    fn fields(
+        &mut self,
+        existing: &[NestedFieldRef],
+        shape: &Shape,
+        declarations: &Declarations<'_>,
+        prefix: &str,
+    ) -> Result<Vec<NestedFieldRef>> {
+        let unseen = Shape::default();
+        let mut fields = Vec::new();
+        for field in existing {
+            let inner = shape.field(&field.name).unwrap_or(&unseen);
+            fields.push(self.grow(field, inner, &declarations.field(&field.name), prefix)?);
+        }
+        let seen = shape.fields.iter().map(|(name, inner)| (name.as_str(), inner));
+        for (name, inner) in
+            seen.chain(declarations.declared_names().into_iter().map(|name| (name, &unseen)))
+        {
+            let declarations = declarations.field(name);
+            let has_room = prefix.is_empty()
+                || fields.len() < MAX_NESTED_FIELDS
+                || declarations.declared().is_some();
+            if has_room && is_column_name(name) {
+                fields.extend(self.new_field(name, inner, &declarations, prefix)?);
+            }
+        }
+        Ok(fields)
+    }
+
+    /// An existing field, with what is new inside it.
+    fn grow(
+        &mut self,
+        field: &NestedFieldRef,
+        shape: &Shape,
+        declarations: &Declarations<'_>,
+        prefix: &str,
+    ) -> Result<NestedFieldRef> {
+        let unseen = Shape::default();
+        let prefix = format!("{prefix}{}.", field.name);
+        let is_json = field.doc.as_deref() == Some(JSON_DOC);
+        let field_type: Type = match (&*field.field_type, declarations.explicit()) {
+            (Type::Struct(inner), None | Some(ColumnType::Struct(_))) => {
+                StructType::new(self.fields(inner.fields(), shape, declarations, &prefix)?).into()
+            }
+            (Type::List(list), None | Some(ColumnType::List(_))) => {
+                let item = shape.item.as_deref().unwrap_or(&unseen);
+                ListType::new(self.grow(
+                    &list.element_field,
+                    item,
+                    &declarations.item(),
+                    &prefix,
+                )?)
+                .into()
+            }
+            (Type::Map(map), Some(ColumnType::Map(key, _)))
+                if map.key_field.field_type.as_primitive_type() == Some(key) =>
+            {
+                MapType::new(
+                    map.key_field.clone(),
+                    self.grow(&map.value_field, &unseen, &declarations.item(), &prefix)?,
+                )
+                .into()
+            }
+            (Type::Primitive(from), Some(ColumnType::Primitive(to)))
+                if is_promotion(from, to) && !is_json =>
+            {
+                to.clone().into()
+            }
+            (_, None) => return Ok(field.clone()),
+            (_, Some(ColumnType::Json)) if is_json => return Ok(field.clone()),
+            (_, Some(_)) => {
+                let path = FieldPath::from_names(declarations.path());
+                return Err(Error::config(format!(
+                    "columns gives \"{path}\" another type than it has in the table; \
+                     change the config, or run `tidemark alter TABLE retype {path} TYPE`"
+                )));
+            }
+        };
+        Ok(Arc::new(NestedField { field_type: field_type.into(), ..(**field).clone() }))
+    }
+
+    fn new_field(
+        &mut self,
+        name: &str,
+        shape: &Shape,
+        declarations: &Declarations<'_>,
+        prefix: &str,
+    ) -> Result<Option<NestedFieldRef>> {
+        let full_name = format!("{prefix}{name}");
+        let declared = declarations.declared();
+        let can_infer = shape.kind.is_some()
+            && (self.fields_left > 0 || !declarations.declared_names().is_empty());
+        if (declared.is_none() && !can_infer) || !self.taken.insert(full_name.to_lowercase()) {
+            return Ok(None);
+        }
+        self.fields_left = self.fields_left.saturating_sub(1);
+        if let Some(declared) = declared {
+            let field = self.ids.declared_field(name, declared);
+            self.take_names_within(&field, &full_name);
+            return self.grow(&field, shape, declarations, prefix).map(Some);
+        }
+        let prefix = full_name + ".";
+        let field_type: Option<Type> = match (shape.kind, &shape.item) {
+            (Some(Kind::Object), _) => {
+                let fields = self.fields(&[], shape, declarations, &prefix)?;
+                (!fields.is_empty()).then(|| StructType::new(fields).into())
+            }
+            (Some(Kind::Array), Some(item)) => self
+                .new_field("element", item, &declarations.item(), &prefix)?
+                .map(|item| ListType::new(item).into()),
+            (Some(Kind::Boolean), _) => Some(PrimitiveType::Boolean.into()),
+            (Some(Kind::Number), _) if shape.has_fraction => Some(PrimitiveType::Double.into()),
+            (Some(Kind::Number), _) => Some(PrimitiveType::Long.into()),
+            _ => Some(PrimitiveType::String.into()),
+        };
+        Ok(field_type.map(|field_type| self.ids.field(name, field_type)))
+    }
+
+    fn take_names_within(&mut self, field: &NestedField, full_name: &str) {
+        let inner = match &*field.field_type {
+            Type::Struct(fields) => fields.fields().iter().collect(),
+            Type::List(list) => vec![&list.element_field],
+            Type::Map(map) => vec![&map.key_field, &map.value_field],
+            _ => Vec::new(),
+        };
+        for field in inner {
+            let full_name = format!("{full_name}.{}", field.name);
+            self.take_names_within(field, &full_name);
+            self.taken.insert(full_name.to_lowercase());
+        }
+    }
+}
+
+fn is_column_name(name: &str) -> bool {
+    !name.trim().is_empty() && name.len() <= MAX_NAME_BYTES && !name.contains(char::is_control)
+}

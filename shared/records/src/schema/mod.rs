@@ -1,0 +1,10 @@
+//! Grows a table's schema from what the config declares and what records show.
+
+mod declarations;
+mod evolve;
+mod field_ids;
+mod shape;
+
+pub(crate) use declarations::Declarations;
+pub use evolve::{evolve_schema, is_promotion};
+pub use field_ids::FieldIds;

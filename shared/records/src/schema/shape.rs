@@ -1,0 +1,75 @@
+use foldhash::HashMap;
+
+use crate::limits::{MAX_COLUMN_DEPTH, MAX_FIELDS};
+use crate::{Kind, Value};
+
+/// Keys that never get a value take up room too, so there is more of it than there are columns.
+const MAX_KEYS_SEEN: usize = 50 * MAX_FIELDS;
+
+/// What a batch's records hold at one place.
+#[derive(Default)]
+pub struct Shape {
+    /// The kind of the first value that is not empty.
+    pub kind: Option<Kind>,
+    pub has_fraction: bool,
+    /// Under their first spelling, in order of appearance.
+    pub fields: Vec<(String, Shape)>,
+    pub item: Option<Box<Shape>>,
+    by_spelling: HashMap<String, usize>,
+}
+
+impl Shape {
+    pub fn of<'a>(records: impl Iterator<Item = Value<'a>>) -> Self {
+        let (mut shape, mut keys_left) = (Self::default(), MAX_KEYS_SEEN);
+        for record in records {
+            shape.observe(record, 0, &mut keys_left);
+        }
+        shape
+    }
+
+    pub fn field(&self, name: &str) -> Option<&Shape> {
+        self.by_spelling.get(&name.to_lowercase()).map(|index| &self.fields[*index].1)
+    }
+
+    /// Says whether the value tells anything about a type.
+    fn observe(&mut self, value: Value<'_>, depth: usize, keys_left: &mut usize) -> bool {
+        let mut tells = false;
+        match value.kind() {
+            Kind::Null => {}
+            Kind::Object | Kind::Array if depth == MAX_COLUMN_DEPTH => {}
+            Kind::Object => {
+                for (key, inner) in value.fields() {
+                    if let Some(index) = self.index_of(&key.text(), keys_left) {
+                        tells |= self.fields[index].1.observe(inner, depth + 1, keys_left);
+                    }
+                }
+            }
+            Kind::Array => {
+                for inner in value.items() {
+                    tells |= self.item.get_or_insert_default().observe(inner, depth + 1, keys_left);
+                }
+            }
+            kind => {
+                self.has_fraction |= kind == Kind::Number && !value.is_integer();
+                tells = true;
+            }
+        }
+        if tells {
+            self.kind.get_or_insert(value.kind());
+        }
+        tells
+    }
+
+    fn index_of(&mut self, name: &str, keys_left: &mut usize) -> Option<usize> {
+        if let Some(index) = self.by_spelling.get(name) {
+            return Some(*index);
+        }
+        *keys_left = keys_left.checked_sub(1)?;
+        let index = *self.by_spelling.entry(name.to_lowercase()).or_insert(self.fields.len());
+        if index == self.fields.len() {
+            self.fields.push((name.to_owned(), Self::default()));
+        }
+        self.by_spelling.insert(name.to_owned(), index);
+        Some(index)
+    }
+}

@@ -1,0 +1,11 @@
+//! Reads numbers and times from text, exactly or not at all.
+
+pub mod number;
+mod spellings;
+mod time;
+
+pub use spellings::time_of_day;
+pub use time::{Instant, TimeReader};
+
+/// Why a value does not fit a type. It never quotes the value.
+pub type Why = &'static str;

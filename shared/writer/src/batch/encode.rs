@@ -1,0 +1,116 @@
+//! Fits rows to a table as it stands, and encodes them as its data files.
+
+use iceberg::spec::Schema;
+use tidemark_lake::{EncodedFile, Lake, Table, encode_file, split_by_partition};
+use tidemark_ports::Result;
+use tidemark_records::{Cause, Documents, Drift, RowBuilder};
+
+use super::write_table::Attempt;
+use super::{Entry, Row};
+
+/// Each partition is a file and a request, and more than this means a key that splits too finely.
+const MAX_PARTITIONS: usize = 1000;
+
+#[derive(Default)]
+pub struct Encoded {
+    pub uuid: String,
+    pub files: Vec<EncodedFile>,
+    pub event_micros: Vec<i64>,
+    pub drift: Drift,
+}
+
+impl Encoded {
+    pub fn add(&mut self, other: Self) {
+        self.uuid = other.uuid;
+        self.files.extend(other.files);
+        self.event_micros.extend(other.event_micros);
+        self.drift.add(&other.drift);
+    }
+}
+
+pub struct Rows<'a> {
+    pub entry: &'a Entry,
+    pub documents: &'a Documents,
+    pub rows: &'a [Row],
+}
+
+impl Rows<'_> {
+    /// `None` if `may_grow` and a row has a field that the table lacks.
+    pub fn encode(&self, lake: &Lake, table: &Table, may_grow: bool) -> Result<Option<Attempt>> {
+        let mut encoded = Encoded { uuid: table.uuid(), ..Encoded::default() };
+        let mut rejected = Vec::new();
+        let mut rest = self.rows;
+        while !rest.is_empty() {
+            let mut builder = RowBuilder::new(table.schema(), &self.entry.config)?;
+            let run = self.fill(&mut builder, &mut rest, may_grow, &mut rejected);
+            if may_grow && builder.has_new_field() {
+                return Ok(None);
+            } else if !rejected.is_empty() {
+                continue;
+            }
+            let (batch, drift) = builder.finish()?;
+            let partitions = split_by_partition(table, &batch, MAX_PARTITIONS)?;
+            if !partitions.overflow.is_empty() {
+                let cause = Cause::new(format!(
+                    "the batch has more than {MAX_PARTITIONS} partitions; make partition_by coarser, then replay"
+                ));
+                rejected.extend(
+                    partitions
+                        .overflow
+                        .iter()
+                        .map(|position| (run[*position as usize], cause.clone())),
+                );
+                continue;
+            }
+            for part in partitions.kept {
+                encoded.files.push(encode_file(
+                    lake,
+                    table,
+                    &part.partition,
+                    &part.take_from(&batch)?,
+                )?);
+            }
+            encoded.drift.add(&drift);
+        }
+        encoded.event_micros = self.rows.iter().map(|row| row.event_micros).collect();
+        Ok(Some(if rejected.is_empty() {
+            Attempt::Encoded(encoded)
+        } else {
+            Attempt::Rejected(rejected)
+        }))
+    }
+
+    /// The rows that a table with this schema would refuse.
+    pub fn rejected_by(&self, schema: &Schema) -> Result<Vec<(Row, Cause)>> {
+        let (mut rejected, mut rest) = (Vec::new(), self.rows);
+        while !rest.is_empty() {
+            self.fill(
+                &mut RowBuilder::new(schema, &self.entry.config)?,
+                &mut rest,
+                false,
+                &mut rejected,
+            );
+        }
+        Ok(rejected)
+    }
+
+    /// Takes rows off `rest` until the builder is full, and returns them.
+    fn fill<'r>(
+        &self,
+        builder: &mut RowBuilder<'_>,
+        rest: &mut &'r [Row],
+        stop_at_new_field: bool,
+        rejected: &mut Vec<(Row, Cause)>,
+    ) -> &'r [Row] {
+        let all = *rest;
+        while let Some(row) = rest.split_off_first() {
+            if let Err(cause) = builder.push(self.documents.get(row.document), row.arrived_at) {
+                rejected.push((*row, cause));
+            }
+            if builder.is_full() || (stop_at_new_field && builder.has_new_field()) {
+                break;
+            }
+        }
+        &all[..all.len() - rest.len()]
+    }
+}

@@ -1,0 +1,136 @@
+//! What one `[[table]]` entry makes of one record: transform, redact, route, and read the time.
+
+use std::fmt::Write;
+
+use jiff::Timestamp;
+use tidemark_config::{NamePart, TableConfig};
+use tidemark_jq::{Failure, FailureKind};
+use tidemark_lake::ARRIVED_AT;
+use tidemark_ports::Result;
+use tidemark_records::{Cause, DocumentId, Documents, Kind, Redactor, Secret, TimeReader, Value};
+
+const MAX_ROUTING_VALUE_BYTES: usize = 255;
+
+pub struct Entry {
+    pub config: TableConfig,
+    pub name: String,
+    redactor: Option<Redactor>,
+    times: TimeReader,
+}
+
+pub struct Refusal {
+    pub cause: Cause,
+    /// The transform ran until a limit stopped it.
+    pub was_slow: bool,
+}
+
+impl From<Cause> for Refusal {
+    fn from(cause: Cause) -> Self {
+        Self { cause, was_slow: false }
+    }
+}
+
+impl From<Failure> for Refusal {
+    fn from(failure: Failure) -> Self {
+        let was_slow = !matches!(failure.kind(), FailureKind::Program | FailureKind::NotJson);
+        // Only a limit's text is sure to quote nothing of the record.
+        let cause = match was_slow {
+            true => Cause::new(format!("the transform was stopped: {failure}")),
+            false => Cause::new("the transform failed").with_detail(failure),
+        };
+        Self { cause, was_slow }
+    }
+}
+
+impl Entry {
+    pub fn new(config: &TableConfig, secret: &Secret) -> Result<Self> {
+        Ok(Self {
+            name: config.name.to_string(),
+            redactor: Redactor::new(config, secret)?,
+            times: TimeReader::new(config),
+            config: config.clone(),
+        })
+    }
+
+    /// Sets `rows` to the objects that a record becomes: none, one or more.
+    pub fn shape(
+        &self,
+        documents: &mut Documents,
+        record: DocumentId,
+        rows: &mut Vec<DocumentId>,
+    ) -> Result<(), Refusal> {
+        rows.clear();
+        match &self.config.transform {
+            None => rows.push(record),
+            Some(program) => {
+                for output in program.run(documents.get(record).json().as_bytes())? {
+                    rows.push(documents.parse_one(&output)?);
+                }
+            }
+        }
+        for row in rows {
+            self.check_is_object(documents.get(*row))?;
+            if let Some(redactor) = &self.redactor {
+                *row = documents.parse_one(redactor.redact(documents.get(*row)).as_bytes())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn check_is_object(&self, row: Value<'_>) -> Result<(), Cause> {
+        Err(Cause::new(match row.kind() {
+            Kind::Object => return Ok(()),
+            _ if self.config.transform.is_some() => {
+                "the transform gave a value that is not an object"
+            }
+            Kind::Array => {
+                "the record is an array, not an object; transform = '.[]' makes a row of each item"
+            }
+            _ => "the record is not a JSON object",
+        }))
+    }
+
+    /// Sets `route` to the table's name with the row's values in it, as they are.
+    pub fn route(&self, row: Value<'_>, route: &mut String) -> Result<(), Cause> {
+        route.clear();
+        for part in self.config.name.parts() {
+            match part {
+                NamePart::Text(text) => route.push_str(text),
+                NamePart::Field(field) => {
+                    let unusable =
+                        |why| Cause::new(format!("\"{field}\" names the table, but {why}"));
+                    let value = row.at(field).ok_or_else(|| unusable("it is missing or null"))?;
+                    let text = value.text();
+                    if matches!(value.kind(), Kind::Object | Kind::Array) {
+                        return Err(unusable("it is an object or an array"));
+                    } else if !(1..=MAX_ROUTING_VALUE_BYTES).contains(&text.len()) {
+                        return Err(unusable("it is empty, or longer than 255 bytes"));
+                    }
+                    // A value's dot must not pass for the one after the namespace.
+                    text.chars().for_each(|character| match character {
+                        '.' | '%' => _ = write!(route, "%{:02X}", u32::from(character)),
+                        _ => route.push(character),
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// In microseconds since the epoch.
+    pub fn event_time(&self, row: Value<'_>, arrived_at: Timestamp) -> Result<i64, Cause> {
+        let Some(field) = self.config.event_time.as_ref().filter(|field| !field.is(&[ARRIVED_AT]))
+        else {
+            return Ok(arrived_at.as_microsecond());
+        };
+        let value = row
+            .at(field)
+            .ok_or_else(|| Cause::new(format!("the event time \"{field}\" is missing or null")))?;
+        match self.times.instant(&value.text()) {
+            Ok(instant) => Ok(instant.micros().0),
+            Err(why) => {
+                Err(Cause::new(format!("the event time \"{field}\" cannot be read: {why}")))
+            }
+        }
+    }
+}

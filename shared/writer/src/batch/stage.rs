@@ -1,0 +1,271 @@
+//! Unwraps and parses records until memory says stop, and sorts their rows by entry and route.
+
+use std::collections::{BTreeMap, HashSet};
+
+use bytes::Bytes;
+use tidemark_lake::base64::Base64;
+use tidemark_ports::TableName;
+use tidemark_receipts::DeadLetter;
+use tidemark_records::{Cause, DocumentId, Documents, Payload, log_events, unwrap_record};
+
+use super::{Entry, Inputs};
+
+/// A batch ends with the record that takes its JSON past this.
+pub const MAX_BATCH_BYTES: usize = 16 << 20;
+const MAX_BATCH_ITEMS: usize = 200_000;
+/// What all entries' transforms may make of one record and those inside it.
+const MAX_RECORD_GROWTH_BYTES: usize = 96 << 20;
+/// A batch also ends after this many runaway transforms, so that it makes progress before Lambda
+/// ends it. Within one record, the rest are then refused untried.
+const MAX_SLOW_FAILURES: usize = 10;
+
+#[derive(Clone, Copy)]
+pub struct Row {
+    pub document: DocumentId,
+    /// The same for all rows that a transform made of one record.
+    pub record: usize,
+    pub event_micros: i64,
+    pub arrived_at: jiff::Timestamp,
+}
+
+/// One JSON value from the source, and what its dead letter would keep.
+struct Record {
+    input: usize,
+    original: Original,
+}
+
+enum Original {
+    Bytes(Bytes),
+    /// One of several in the same bytes.
+    Part(DocumentId),
+}
+
+pub struct Stage<'a> {
+    inputs: &'a dyn Inputs,
+    entries: &'a [Entry],
+    documents: Documents,
+    parsed: Vec<Record>,
+    rows: Vec<BTreeMap<String, Vec<Row>>>,
+    slow_failures: usize,
+    pub letters: Vec<(usize, DeadLetter)>,
+    pub taken: usize,
+    pub records: u64,
+    pub dropped: u64,
+}
+
+/// Buffers that every record uses again.
+#[derive(Default)]
+struct Scratch {
+    payloads: Vec<Payload>,
+    values: Vec<DocumentId>,
+    shaped: Vec<DocumentId>,
+    route: String,
+}
+
+/// The stage's state when the input at hand began.
+struct Start {
+    text_bytes: usize,
+    slow_failures: usize,
+}
+
+impl<'a> Stage<'a> {
+    pub fn new(inputs: &'a dyn Inputs, entries: &'a [Entry]) -> Self {
+        let mut stage = Self {
+            inputs,
+            entries,
+            documents: Documents::default(),
+            parsed: Vec::new(),
+            rows: vec![BTreeMap::new(); entries.len()],
+            slow_failures: 0,
+            letters: Vec::new(),
+            taken: 0,
+            records: 0,
+            dropped: 0,
+        };
+        let mut scratch = Scratch::default();
+        while stage.taken < inputs.count() && !stage.is_full() {
+            if entries.iter().any(|entry| inputs.is_for_entry(stage.taken, &entry.name)) {
+                stage.records += 1;
+                stage.add_input(&mut scratch);
+            }
+            stage.taken += 1;
+        }
+        stage
+    }
+
+    fn is_full(&self) -> bool {
+        self.documents.text_bytes() > MAX_BATCH_BYTES
+            || self.documents.count() + self.letters.len() > MAX_BATCH_ITEMS
+            || self.slow_failures >= MAX_SLOW_FAILURES
+    }
+
+    fn add_input(&mut self, scratch: &mut Scratch) {
+        let start =
+            Start { text_bytes: self.documents.text_bytes(), slow_failures: self.slow_failures };
+        let mut payloads = std::mem::take(&mut scratch.payloads);
+        unwrap_record(self.inputs.data(self.taken), &mut payloads);
+        for Payload { original, text } in payloads.drain(..) {
+            let mut values = std::mem::take(&mut scratch.values);
+            match text.and_then(|text| self.parse(&text, &mut values)) {
+                Ok(true) => self.add_record(values[0], Original::Bytes(original), &start, scratch),
+                Ok(false) => values.iter().for_each(|value| {
+                    self.add_record(*value, Original::Part(*value), &start, scratch)
+                }),
+                Err(cause) => {
+                    self.parsed
+                        .push(Record { input: self.taken, original: Original::Bytes(original) });
+                    self.add_letter(self.parsed.len() - 1, None, None, cause);
+                }
+            }
+            scratch.values = values;
+        }
+        scratch.payloads = payloads;
+    }
+
+    /// Sets `values` to the records in the text, and says whether the text is just one record.
+    fn parse(&mut self, text: &[u8], values: &mut Vec<DocumentId>) -> Result<bool, Cause> {
+        values.clear();
+        self.documents.parse(text, values)?;
+        if values.iter().all(|value| log_events(self.documents.get(*value)).is_none()) {
+            return Ok(values.len() == 1);
+        }
+        let limit = self.documents.text_bytes() + MAX_RECORD_GROWTH_BYTES / 2;
+        for value in std::mem::take(values) {
+            let mut room = limit.saturating_sub(self.documents.text_bytes());
+            let fit =
+                |event: String| room.checked_sub(event.len()).map(|left| (room = left, event).1);
+            let Some(events) = log_events(self.documents.get(value))
+                .map(|events| events.map(fit).collect::<Option<Vec<_>>>())
+            else {
+                values.push(value);
+                continue;
+            };
+            let events = events
+                .ok_or_else(|| Cause::new("the record's log events unpack to more than 48 MiB"))?;
+            self.dropped += u64::from(events.is_empty());
+            events.iter().try_for_each(|event| self.documents.parse(event.as_bytes(), values))?;
+        }
+        Ok(false)
+    }
+
+    fn add_record(
+        &mut self,
+        document: DocumentId,
+        original: Original,
+        start: &Start,
+        scratch: &mut Scratch,
+    ) {
+        let record = self.parsed.len();
+        self.parsed.push(Record { input: self.taken, original });
+        for (position, entry) in self.entries.iter().enumerate() {
+            if !self.inputs.is_for_entry(self.taken, &entry.name) {
+                continue;
+            }
+            let has_run_away = self.slow_failures - start.slow_failures >= MAX_SLOW_FAILURES
+                || self.documents.text_bytes() - start.text_bytes > MAX_RECORD_GROWTH_BYTES;
+            let shaped = if has_run_away && entry.config.transform.is_some() {
+                Err(Cause::new("the transform was not run: it passed its limits on other parts of the same record").into())
+            } else {
+                entry.shape(&mut self.documents, document, &mut scratch.shaped)
+            };
+            let added = shaped.and_then(|()| Ok(self.add_rows(position, record, scratch)?));
+            if let Err(refusal) = added {
+                self.slow_failures += usize::from(refusal.was_slow);
+                self.add_letter(record, Some(entry), entry.config.name.fixed(), refusal.cause);
+            }
+        }
+    }
+
+    fn add_rows(
+        &mut self,
+        position: usize,
+        record: usize,
+        scratch: &mut Scratch,
+    ) -> Result<(), Cause> {
+        let (entry, by_route) = (&self.entries[position], &mut self.rows[position]);
+        let arrived_at = self.inputs.arrived_at(self.taken);
+        self.dropped += u64::from(scratch.shaped.is_empty());
+        let added = scratch.shaped.iter().try_for_each(|&document| {
+            let value = self.documents.get(document);
+            let row = Row {
+                document,
+                record,
+                arrived_at,
+                event_micros: entry.event_time(value, arrived_at)?,
+            };
+            entry.route(value, &mut scratch.route)?;
+            match by_route.get_mut(&scratch.route) {
+                Some(rows) => rows.push(row),
+                None => _ = by_route.insert(scratch.route.clone(), vec![row]),
+            }
+            Ok(())
+        });
+        if added.is_err() && scratch.shaped.len() > 1 {
+            by_route.retain(|_, rows| {
+                rows.truncate(rows.partition_point(|row| row.record < record));
+                !rows.is_empty()
+            });
+        }
+        added
+    }
+
+    fn add_letter(
+        &mut self,
+        record: usize,
+        entry: Option<&Entry>,
+        table: Option<&TableName>,
+        cause: Cause,
+    ) {
+        let Record { input, original } = &self.parsed[record];
+        let data = match original {
+            Original::Bytes(bytes) => bytes.clone(),
+            Original::Part(id) => Bytes::copy_from_slice(self.documents.get(*id).json().as_bytes()),
+        };
+        let only_entry = if let [only] = self.entries { Some(only) } else { None };
+        let letter = DeadLetter {
+            cause: cause.summary,
+            detail: cause.detail,
+            entry: entry.map(|entry| entry.name.clone()),
+            table: table
+                .map(ToString::to_string)
+                .or_else(|| Some(entry.or(only_entry)?.name.clone())),
+            source: self.inputs.describe(*input),
+            arrived_at: self.inputs.arrived_at(*input),
+            data: Base64(data),
+        };
+        self.letters.push((record, letter));
+    }
+
+    /// Makes one dead letter for each record that is not in `failed` yet, and adds it there.
+    pub fn reject(
+        &mut self,
+        entry: &Entry,
+        table: Option<&TableName>,
+        causes: impl IntoIterator<Item = (Row, Cause)>,
+        failed: &mut HashSet<usize>,
+    ) {
+        for (row, cause) in causes {
+            if failed.insert(row.record) {
+                self.add_letter(row.record, Some(entry), table, cause);
+            }
+        }
+    }
+
+    pub fn take_rows(&mut self, entry: usize) -> BTreeMap<String, Vec<Row>> {
+        std::mem::take(&mut self.rows[entry])
+    }
+
+    pub fn is_for_table(&self, row: &Row, table: &TableName) -> bool {
+        self.inputs.is_for_table(self.parsed[row.record].input, table)
+    }
+
+    pub fn documents(&self) -> &Documents {
+        &self.documents
+    }
+
+    /// In the source's order.
+    pub fn into_letters(mut self) -> Vec<DeadLetter> {
+        self.letters.sort_by_key(|(record, _)| *record);
+        self.letters.into_iter().map(|(_, letter)| letter).collect()
+    }
+}

@@ -1,0 +1,94 @@
+//! Brings one table up to what a batch needs. Columns are committed before any file uses their ids.
+
+use iceberg::spec::Schema;
+use tidemark_config::SchemaMode;
+use tidemark_lake::Table;
+use tidemark_ports::{Error, Result, TableName};
+use tidemark_receipts::Source;
+use tidemark_records::{Cause, Documents, evolve_schema};
+
+use super::encode::{Encoded, Rows};
+use super::{Entry, Row};
+use crate::Writer;
+use crate::tables::Definition;
+
+/// Each lost swap means that someone else's went through.
+const MAX_SWAP_ATTEMPTS: usize = 30;
+
+pub enum Attempt {
+    Encoded(Encoded),
+    /// Try again without these rows' records.
+    Rejected(Vec<(Row, Cause)>),
+}
+
+impl Writer {
+    pub(super) async fn write_table(
+        &self,
+        source: &Source,
+        entry: &Entry,
+        name: &TableName,
+        documents: &Documents,
+        rows: &[Row],
+    ) -> Result<Attempt> {
+        let batch = Rows { entry, documents, rows };
+        let define = |schema| Definition { name, entry: &entry.config, source, schema };
+        if let Some(table) = self.tables.recent(&self.lake, name).await?
+            && define(wanted_schema(name, Some(&table), &Rows { rows: &[], ..batch })?)
+                .edit(&table)?
+                .is_none()
+            && let Some(attempt) =
+                batch.encode(&self.lake, &table, entry.config.schema == SchemaMode::Evolve)?
+        {
+            return Ok(attempt);
+        }
+        for _ in 0..MAX_SWAP_ATTEMPTS {
+            let table = self.tables.current(&self.lake, name).await?;
+            let definition = define(wanted_schema(name, table.as_ref(), &batch)?);
+            let edit = match &table {
+                None => definition.create(&self.lake)?,
+                Some(table) => match definition.edit(table)? {
+                    Some(edit) => edit,
+                    None => match batch.encode(&self.lake, table, false)? {
+                        Some(attempt) => return Ok(attempt),
+                        None => continue,
+                    },
+                },
+            };
+            // Records that end as dead letters must not decide any column's type.
+            if !entry.config.columns.is_empty() {
+                let rejected = batch.rejected_by(&definition.schema)?;
+                if !rejected.is_empty() {
+                    return Ok(Attempt::Rejected(rejected));
+                }
+            }
+            definition.warn_of_unused_fields();
+            match table {
+                None => Table::create(&self.lake, name, edit).await?,
+                Some(table) => table.swap(&self.lake, edit).await?,
+            };
+        }
+        Err(Error::failed(format!(
+            "{name} changed {MAX_SWAP_ATTEMPTS} times while its columns were being added"
+        )))
+    }
+}
+
+fn wanted_schema(name: &TableName, table: Option<&Table>, batch: &Rows<'_>) -> Result<Schema> {
+    let entry = &batch.entry.config;
+    let rows = match (entry.schema, table) {
+        (SchemaMode::Evolve, _) => batch.rows,
+        (SchemaMode::Fixed, Some(table)) => return Ok((**table.schema()).clone()),
+        (SchemaMode::Fixed, None) if entry.columns.is_empty() => {
+            return Err(Error::config(format!(
+                "{name} has schema = \"fixed\" but does not exist; create it, or declare its columns"
+            )));
+        }
+        (SchemaMode::Fixed, None) => &[],
+    };
+    evolve_schema(
+        table.map(Table::metadata),
+        entry,
+        rows.iter().map(|row| batch.documents.get(row.document)),
+    )
+    .map_err(|error| error.about(name))
+}

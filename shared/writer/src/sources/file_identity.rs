@@ -1,0 +1,103 @@
+//! Finds the chain that a file continues. Content decides, since names get reused.
+
+use std::collections::BTreeSet;
+
+use tidemark_lake::Lake;
+use tidemark_ports::Result;
+use tidemark_receipts::{Chain, Coverage, FileProgress, Head, Source};
+use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+
+use super::InputFile;
+use super::lines::Lines;
+
+pub struct KnownFile {
+    pub chain: Chain,
+    pub head: Option<Head>,
+    pub progress: FileProgress,
+    /// The file has not grown since.
+    pub is_unchanged: bool,
+}
+
+pub fn digest_text(hasher: &Xxh3) -> String {
+    format!("{:032x}", hasher.digest128())
+}
+
+/// A file continues an earlier one of its name that it begins with. It also is an earlier one of
+/// any name that it equals. `None` for a file with no records.
+pub async fn identify(lake: &Lake, file: &dyn InputFile) -> Result<Option<KnownFile>> {
+    let Some(first_line) = hash_of_first_line(file)? else { return Ok(None) };
+    let mut earlier = Vec::new();
+    let unused = loop {
+        let chain = Source::Files.chain(format!("{first_line:032x}-{}", earlier.len()));
+        let Some(head) = chain.head(lake).await? else { break chain };
+        let Coverage::File(progress) = head.receipt.covers.clone() else { break chain };
+        earlier.push(KnownFile { chain, head: Some(head), progress, is_unchanged: false });
+    };
+    earlier.sort_by_key(|known| known.progress.length);
+
+    let mut best = KnownFile {
+        chain: unused,
+        head: None,
+        progress: FileProgress::default(),
+        is_unchanged: false,
+    };
+    let mut prefix = Prefix {
+        lines: Lines::open(file, BTreeSet::new())?,
+        hasher: Xxh3::new(),
+        length: 0,
+        rest: Default::default(),
+    };
+    for known in earlier {
+        if prefix.extend_to(known.progress.length)?
+            && digest_text(&prefix.hasher) == known.progress.digest
+        {
+            let is_unchanged = prefix.rest.is_empty() && prefix.lines.is_at_end()?;
+            // A run that was cut short is taken up under any name, or its lines would count twice.
+            if is_unchanged || known.progress.name == file.name() || !known.progress.reached_end {
+                best = KnownFile { is_unchanged, ..known };
+            }
+        }
+    }
+    Ok(Some(best))
+}
+
+fn hash_of_first_line(file: &dyn InputFile) -> Result<Option<u128>> {
+    let mut lines = Lines::open(file, BTreeSet::new())?;
+    while let Some(line) = lines.next()? {
+        if line.content_end > 0 {
+            // Records may follow one another on the line, and more be added to it later.
+            let mut values = serde_json::Deserializer::from_slice(&line.data)
+                .into_iter::<serde::de::IgnoredAny>();
+            let length = if values.next().is_some_and(|value| value.is_ok()) {
+                values.byte_offset()
+            } else {
+                line.data.len()
+            };
+            return Ok(Some(xxh3_128(&line.data[..length])));
+        }
+    }
+    Ok(None)
+}
+
+struct Prefix<'a> {
+    lines: Lines<'a>,
+    hasher: Xxh3,
+    length: u64,
+    rest: bytes::Bytes,
+}
+
+impl Prefix<'_> {
+    /// False if the file is shorter.
+    fn extend_to(&mut self, length: u64) -> Result<bool> {
+        while self.length < length {
+            if self.rest.is_empty() {
+                let Some(line) = self.lines.next()? else { return Ok(false) };
+                self.rest = line.raw;
+            }
+            let part = self.rest.split_to(self.rest.len().min((length - self.length) as usize));
+            self.hasher.update(&part);
+            self.length += part.len() as u64;
+        }
+        Ok(true)
+    }
+}

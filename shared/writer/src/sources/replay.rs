@@ -1,0 +1,74 @@
+use bytes::Bytes;
+use jiff::Timestamp;
+use tidemark_ports::Result;
+use tidemark_receipts::{Coverage, DeadLetter, DeadLetterFile, UnreplayedLetters};
+
+use crate::batch::Inputs;
+use crate::{Outcome, Writer};
+
+impl Writer {
+    /// Feeds the chosen dead letters in again, each once, and only to the entry that refused it.
+    /// One that fails again becomes a new dead letter.
+    pub async fn replay(
+        &self,
+        is_chosen: &(dyn Fn(&DeadLetter) -> bool + Sync),
+    ) -> Result<Outcome> {
+        let mut outcome = Outcome::default();
+        let mut without_entry = 0;
+        for name in DeadLetterFile::names(&self.lake).await? {
+            loop {
+                let UnreplayedLetters { chain, head, mut replayed, mut letters } =
+                    UnreplayedLetters::read(&self.lake, &name).await?;
+                letters.retain(|(_, letter)| is_chosen(letter));
+                let chosen = letters.len();
+                letters.retain(|(_, letter)| {
+                    self.entries.iter().any(|entry| is_for(letter, &entry.name))
+                });
+                if letters.is_empty() {
+                    without_entry += chosen;
+                    break;
+                }
+                let draft = self.draft(&chain.source, &Letters(&letters)).await?;
+                replayed.extend(letters[..draft.taken].iter().map(|(place, _)| place));
+                let receipt = draft.receipt(self, Coverage::Replay { letters: replayed });
+                if chain.append(&self.lake, head.as_ref(), receipt).await?.is_some() {
+                    outcome.add(&draft.outcome);
+                }
+            }
+        }
+        if without_entry > 0 {
+            tracing::warn!(
+                "dead letters left as they are, because no [[table]] has the name of the one that refused them: {without_entry}"
+            );
+        }
+        Ok(outcome)
+    }
+}
+
+fn is_for(letter: &DeadLetter, entry: &str) -> bool {
+    letter.entry.as_ref().is_none_or(|refused_by| refused_by == entry)
+}
+
+struct Letters<'a>(&'a [(usize, DeadLetter)]);
+
+impl Inputs for Letters<'_> {
+    fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    fn data(&self, index: usize) -> &Bytes {
+        &self.0[index].1.data.0
+    }
+
+    fn arrived_at(&self, index: usize) -> Timestamp {
+        self.0[index].1.arrived_at
+    }
+
+    fn describe(&self, index: usize) -> String {
+        self.0[index].1.source.clone()
+    }
+
+    fn is_for_entry(&self, index: usize, entry: &str) -> bool {
+        is_for(&self.0[index].1, entry)
+    }
+}

@@ -1,0 +1,121 @@
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use tidemark_ports::{Result, Sequence, StreamRecord};
+use tidemark_receipts::{Chain, Coverage, Head, ShardKey, Source};
+
+use crate::batch::Inputs;
+use crate::{Outcome, Writer, lock};
+
+/// What a writer remembers of the streams that it has served.
+#[derive(Default)]
+pub struct Shards {
+    heads: Mutex<HashMap<String, Head>>,
+    pub(super) created_at: Mutex<HashMap<String, Timestamp>>,
+}
+
+/// Writes one shard's records. They must follow on from those written before, or overlap them.
+pub struct ShardWriter<'a> {
+    writer: &'a Writer,
+    chain: Chain,
+    /// The stream and the shard, for dead letters.
+    label: String,
+}
+
+impl Writer {
+    pub fn shard(&self, stream: &str, key: ShardKey) -> Result<ShardWriter<'_>> {
+        Ok(ShardWriter {
+            writer: self,
+            label: format!("{stream}/{}", key.shard),
+            chain: Source::stream(stream)?.chain(key),
+        })
+    }
+}
+
+impl ShardWriter<'_> {
+    /// The last record that any writer has written.
+    pub async fn position(&self) -> Result<Option<Sequence>> {
+        Ok(self.find_head().await?.and_then(|head| head.receipt.last_sequence().cloned()))
+    }
+
+    pub async fn write(&self, records: &[StreamRecord]) -> Result<Outcome> {
+        let mut outcome = Outcome::default();
+        let mut head = self.known_head().await?;
+        while let pending @ [first, ..] = after(head.as_ref(), records) {
+            let inputs = ShardInputs { label: &self.label, records: pending };
+            let draft = self.writer.draft(&self.chain.source, &inputs).await?;
+            let covers =
+                Coverage::Shard { last_sequence: pending[draft.taken - 1].sequence.clone() };
+            // If the chain has moved on, but not into this batch, its files still serve.
+            while !after(head.as_ref(), std::slice::from_ref(first)).is_empty() {
+                let receipt = draft.receipt(self.writer, covers.clone());
+                head = match self.chain.append(&self.writer.lake, head.as_ref(), receipt).await? {
+                    Some(ours) => {
+                        outcome.add(&draft.outcome);
+                        self.remember(Some(ours))
+                    }
+                    None => self.find_head().await?,
+                };
+            }
+        }
+        // Also when all was written before: that attempt may have died before it rang.
+        if let Some(doorbell) = &self.writer.doorbell
+            && let Err(error) = doorbell.ring().await
+        {
+            tracing::warn!("the committer was not woken, and waits for its schedule: {error}");
+        }
+        Ok(outcome)
+    }
+
+    /// An old head does no harm: the next create loses, and the true head is found.
+    pub(super) async fn known_head(&self) -> Result<Option<Head>> {
+        let known = lock(&self.writer.shards.heads).get(&self.chain.to_string()).cloned();
+        match known {
+            None => self.find_head().await,
+            known => Ok(known),
+        }
+    }
+
+    pub(super) async fn find_head(&self) -> Result<Option<Head>> {
+        Ok(self.remember(self.chain.head(&self.writer.lake).await?))
+    }
+
+    fn remember(&self, mut head: Option<Head>) -> Option<Head> {
+        if let Some(head) = &mut head {
+            head.receipt.tables.clear();
+            lock(&self.writer.shards.heads).insert(self.chain.to_string(), head.clone());
+        }
+        head
+    }
+}
+
+/// The records that the chain does not cover yet.
+fn after<'a>(head: Option<&Head>, records: &'a [StreamRecord]) -> &'a [StreamRecord] {
+    let last = head.and_then(|head| head.receipt.last_sequence());
+    &records[records.partition_point(|record| Some(&record.sequence) <= last)..]
+}
+
+struct ShardInputs<'a> {
+    label: &'a str,
+    records: &'a [StreamRecord],
+}
+
+impl Inputs for ShardInputs<'_> {
+    fn count(&self) -> usize {
+        self.records.len()
+    }
+
+    fn data(&self, index: usize) -> &Bytes {
+        &self.records[index].data
+    }
+
+    fn arrived_at(&self, index: usize) -> Timestamp {
+        self.records[index].arrived_at
+    }
+
+    fn describe(&self, index: usize) -> String {
+        format!("{}/{}", self.label, self.records[index].sequence)
+    }
+}

@@ -1,0 +1,9 @@
+//! Finds the table that a row goes to, and says how that table should be defined.
+
+mod cache;
+mod definition;
+mod routes;
+
+pub use cache::TableCache;
+pub use definition::Definition;
+pub use routes::Routes;
