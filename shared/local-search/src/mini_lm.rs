@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use rten::Model;
+use rten::{Model, ModelOptions};
 use rten_tensor::NdTensor;
 use rten_tensor::prelude::*;
 use rten_text::Tokenizer;
@@ -62,7 +62,8 @@ impl Embedder for MiniLm {
 async fn load() -> Result<Arc<Loaded>> {
     let vocabulary = VOCABULARY.fetch().await?;
     let weights = WEIGHTS.fetch().await?;
-    let model = Model::load_file(&weights).context(unreadable(&weights))?;
+    let model = ModelOptions::with_all_ops().prepack_weights(true).load_file(&weights);
+    let model = model.context(unreadable(&weights))?;
     Ok(Arc::new(Loaded { model, vocabulary }))
 }
 
