@@ -27,6 +27,11 @@ Parameters:
     Type: String
     Default: "false"
     AllowedValues: ["true", "false"]
+  RedactionSecret:
+    Description: A long random string, needed if tidemark.toml redacts by hash. Never change it.
+    Type: String
+    Default: ""
+    NoEcho: true
   SearchReaderArn:
     Description: An IAM role or user that may search the collection. Optional.
     Type: String
@@ -125,6 +130,7 @@ Resources:
       Environment:
         Variables:
           TIDEMARK_DOORBELL_URL: !Ref Doorbell
+          TIDEMARK_REDACT_SECRET: !Ref RedactionSecret
       Events:
         Records:
           Type: Kinesis
@@ -176,7 +182,7 @@ Resources:
               - Effect: Allow
                 Action: s3:PutObject
                 Resource:
-                  - !Sub ${Bucket.Arn}/dead-letters/*
+                  - !Sub ${Bucket.Arn}/dead-letters/letters/*
                   # Where Lambda puts a batch that it could not deliver.
                   - !Sub ${Bucket.Arn}/aws/lambda/*
               - Effect: Allow
@@ -241,9 +247,6 @@ Resources:
       Timeout: 180
       ReservedConcurrentExecutions: !If [ReservesCommitter, 1, !Ref AWS::NoValue]
       Role: !GetAtt CommitterRole.Arn
-      Environment:
-        Variables:
-          TIDEMARK_DOORBELL_URL: !Ref Doorbell
       Events:
         Rings:
           Type: SQS
@@ -266,11 +269,7 @@ Resources:
             Version: "2012-10-17"
             Statement:
               - Effect: Allow
-                Action:
-                  - sqs:ChangeMessageVisibility
-                  - sqs:DeleteMessage
-                  - sqs:GetQueueAttributes
-                  - sqs:ReceiveMessage
+                Action: [sqs:DeleteMessage, sqs:GetQueueAttributes, sqs:ReceiveMessage]
                 Resource: !GetAtt Doorbell.Arn
               - Effect: Allow
                 Action:
@@ -290,9 +289,11 @@ Resources:
                   - !Sub ${Bucket.Arn}/_tidemark/*
               - Effect: Allow
                 Action: s3:PutObject
-                Resource: !Sub ${Bucket.Arn}/notices/*
+                Resource:
+                  - !Sub ${Bucket.Arn}/notices/*
+                  - !Sub ${Bucket.Arn}/dead-letters/committed/*
               - Effect: Allow
-                Action: [glue:GetDatabases, glue:GetTable, glue:GetTables, glue:UpdateTable]
+                Action: [glue:GetTable, glue:UpdateTable]
                 Resource:
                   - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:catalog
                   - !Sub arn:${AWS::Partition}:glue:${AWS::Region}:${AWS::AccountId}:database/${Database}
@@ -420,7 +421,7 @@ Resources:
               "ResourceType": "index",
               "Resource": ["index/${AWS::StackName}/*"],
               "Permission": [
-                "aoss:CreateIndex", "aoss:DeleteIndex", "aoss:DescribeIndex", "aoss:UpdateIndex",
+                "aoss:CreateIndex", "aoss:DeleteIndex", "aoss:DescribeIndex",
                 "aoss:ReadDocument", "aoss:WriteDocument"
               ]
             }]

@@ -3,14 +3,12 @@
 use async_trait::async_trait;
 use aws_config::SdkConfig;
 use aws_sdk_sqs::Client;
-use serde_json::Value;
 use tidemark_ports::{Clock, Doorbell, Result, SystemClock};
 
 use crate::error::failure;
 
 /// Lambda runs one batch of a group at a time. The schedule in template.yaml uses this group too.
 const MESSAGE_GROUP: &str = "committer";
-const SECONDS_BEFORE_RETRY: i32 = 5;
 
 pub struct SqsDoorbell {
     client: Client,
@@ -20,20 +18,6 @@ pub struct SqsDoorbell {
 impl SqsDoorbell {
     pub fn new(sdk: &SdkConfig, queue_url: String) -> Self {
         Self { client: Client::new(sdk), queue_url }
-    }
-
-    /// Gives back the rings of an SQS event whose run failed.
-    ///
-    /// Otherwise they would block the group, and so every table, for the whole visibility timeout.
-    pub async fn give_back(&self, event: &Value) {
-        let messages = event["Records"].as_array().into_iter().flatten();
-        for handle in messages.filter_map(|message| message["receiptHandle"].as_str()) {
-            let request = self.client.change_message_visibility().queue_url(&self.queue_url);
-            let request = request.receipt_handle(handle).visibility_timeout(SECONDS_BEFORE_RETRY);
-            if let Err(error) = request.send().await {
-                tracing::warn!("{}", failure("giving back a ring", &error));
-            }
-        }
     }
 }
 
