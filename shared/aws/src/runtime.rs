@@ -1,14 +1,17 @@
 //! Runs a handler under the Lambda runtime API.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer, Serialize};
-use tidemark_ports::{Context, Error, ErrorKind, Result};
+use tidemark_ports::{Clock, Context, Error, ErrorKind, Result, SystemClock};
 
 use crate::{logging, required_variable};
+
+const LONGEST_RUN: Duration = Duration::from_mins(15);
 
 /// A function's `main`: starts the logs, and logs the error that ends `function`.
 pub async fn run(function: impl Future<Output = Result<()>>) -> ExitCode {
@@ -29,10 +32,16 @@ pub async fn serve<Event: DeserializeOwned, Response: Serialize>(
     required_variable("AWS_LAMBDA_RUNTIME_API")?;
     let service = service_fn(|event: LambdaEvent<Unquoted<Event>>| async {
         let (Unquoted(event), context) = event.into_parts();
-        let deadline = Timestamp::try_from(context.deadline()).unwrap_or(Timestamp::MAX);
-        handler(event, deadline).await.map_err(diagnostic)
+        handler(event, deadline(context.deadline)).await.map_err(diagnostic)
     });
     lambda_runtime::run(service).await.context("talking to the Lambda runtime")
+}
+
+/// Lambda sends milliseconds since 1970, and `cargo lambda watch` the milliseconds left.
+fn deadline(milliseconds: u64) -> Timestamp {
+    let sent = Duration::from_millis(milliseconds);
+    let since = if sent <= LONGEST_RUN { SystemClock.now() } else { Timestamp::UNIX_EPOCH };
+    since.checked_add(sent).unwrap_or(Timestamp::MAX)
 }
 
 fn diagnostic(error: Error) -> Diagnostic {
