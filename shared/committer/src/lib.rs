@@ -1,0 +1,68 @@
+//! Turns pending receipts into snapshots that carry a watermark.
+//!
+//! A `round` reads each `source`'s chains forward, asks the `policy` which tables are due, and
+//! commits each `table` on its own. `run` repeats rounds until the work or the time is over.
+//!
+//! Depends on the receipts, records and lake crates.
+
+mod alter;
+pub mod policy;
+mod report;
+mod round;
+mod run;
+pub mod scaling;
+mod source;
+mod table;
+pub mod watermark;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use jiff::{SignedDuration, Timestamp};
+use tidemark_config::Config;
+use tidemark_lake::{Lake, Table};
+use tidemark_ports::{Stream, TableName};
+use tidemark_receipts::Source;
+
+pub use alter::{Alteration, alter};
+pub use report::{Commit, Report};
+
+use source::Backlog;
+
+/// Any number of committers may run at once. One is enough, and wastes no work.
+pub struct Committer {
+    lake: Lake,
+    config: Arc<Config>,
+    stream: Option<Arc<dyn Stream>>,
+    memory: Mutex<Memory>,
+}
+
+/// What a warm committer keeps between runs. Losing it only costs requests.
+#[derive(Default)]
+struct Memory {
+    backlogs: BTreeMap<Source, Backlog>,
+    tables: BTreeMap<TableName, Table>,
+    /// When to see again whether a table with no pending rows needs a newer watermark.
+    quiet_until: BTreeMap<TableName, Timestamp>,
+    commit_time: Option<SignedDuration>,
+}
+
+impl Committer {
+    pub fn new(lake: Lake, config: Arc<Config>) -> Self {
+        Self { lake, config, stream: None, memory: Mutex::default() }
+    }
+
+    /// Without it, a stream's shards are taken to be those that have sent something.
+    #[must_use]
+    pub fn with_stream(self, stream: Arc<dyn Stream>) -> Self {
+        Self { stream: Some(stream), ..self }
+    }
+
+    fn memory(&self) -> std::sync::MutexGuard<'_, Memory> {
+        self.memory.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
+
+    fn now(&self) -> Timestamp {
+        self.lake.clock().now()
+    }
+}

@@ -2,10 +2,12 @@
 
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::{DataType, Field, Fields};
+use arrow_schema::{DataType, Field, Fields, SchemaRef};
+use iceberg::arrow::schema_to_arrow_schema;
 use iceberg::spec::{NestedFieldRef, Schema, Type};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use tidemark_config::{FieldPath, same_name};
+use tidemark_ports::{Context, Result};
 
 /// When the record reached the stream.
 pub const ARRIVED_AT: &str = "_arrived_at";
@@ -41,6 +43,10 @@ pub fn column_by_id(batch: &RecordBatch, id: i32) -> Option<&ArrayRef> {
         })
     }
     search(batch.schema_ref().fields(), batch.columns(), id)
+}
+
+pub fn arrow_schema(schema: &Schema) -> Result<SchemaRef> {
+    schema_to_arrow_schema(schema).map(SchemaRef::new).context("reading a table's schema")
 }
 
 /// An Arrow field that carries an Iceberg field's id.

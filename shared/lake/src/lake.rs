@@ -60,6 +60,17 @@ impl Lake {
         Table::load(self, name, None).await
     }
 
+    /// A table that the user has named.
+    pub async fn require_table(&self, name: &TableName) -> Result<Table> {
+        let missing = || {
+            Error::config(format!(
+                "there is no table {name} in {}; `tidemark tables` lists those there are",
+                self.root
+            ))
+        };
+        self.load_table(name).await?.ok_or_else(missing)
+    }
+
     /// Reads an object that must exist.
     pub async fn read(&self, url: &str) -> Result<Bytes> {
         let object = self.store.get(url).await?;

@@ -14,7 +14,9 @@ mod snapshot;
 mod table;
 mod versioned;
 
-pub use column::{ARRIVED_AT, JSON_DOC, RESCUED, arrow_field, column_by_id, field_at};
+pub use column::{
+    ARRIVED_AT, JSON_DOC, RESCUED, arrow_field, arrow_schema, column_by_id, field_at,
+};
 pub use data_file::{
     EncodedFile, FileEntry, Partition, PartitionRows, Partitions, conform, encode_file, read_file,
     split_by_partition,

@@ -75,6 +75,12 @@ impl Table {
         (*self.metadata).clone().into_builder(Some(self.metadata_location().to_owned()))
     }
 
+    /// The table as it would be after an edit, to write files for it.
+    pub fn preview(&self, edited: TableMetadataBuilder) -> Result<Self> {
+        let metadata = edited.build().context(format_args!("changing {}", self.name))?.metadata;
+        Ok(Self { metadata: Arc::new(metadata), ..self.clone() })
+    }
+
     /// Only `true` is certain. Otherwise load the table and look, and delete nothing.
     pub async fn swap(&self, lake: &Lake, edited: TableMetadataBuilder) -> Result<bool> {
         publish(lake, &self.name, Some(self), edited).await

@@ -3,14 +3,13 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use futures::stream::BoxStream;
-use iceberg::arrow::schema_to_arrow_schema;
 use iceberg::spec::{DataFileFormat, ManifestContentType, ManifestFile, Operation, Schema};
 use roaring::RoaringTreemap;
-use tidemark_ports::{Context, Error, Result};
+use tidemark_ports::{Error, Result};
 
 use super::deletes::Deletes;
 use crate::snapshot::files_of_all;
-use crate::{Lake, LiveFile, Table, read_file};
+use crate::{Lake, LiveFile, Table, arrow_schema, read_file};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ChangeKind {
@@ -41,10 +40,16 @@ impl FileChange {
                 file.file_path()
             )));
         }
-        let schema = schema_to_arrow_schema(schema).context("reading the table's schema")?;
+
         let positions =
             (self.positions.len() < file.record_count()).then(|| self.positions.clone());
-        Ok(read_file(lake, file.file_path(), file.file_size_in_bytes(), schema.into(), positions))
+        Ok(read_file(
+            lake,
+            file.file_path(),
+            file.file_size_in_bytes(),
+            arrow_schema(schema)?,
+            positions,
+        ))
     }
 }
 

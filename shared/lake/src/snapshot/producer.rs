@@ -45,13 +45,23 @@ impl Table {
     ///
     /// Only a returned snapshot id is certain. Otherwise load the table and look.
     pub async fn commit(&self, lake: &Lake, update: SnapshotUpdate) -> Result<Option<i64>> {
-        self.commit_with(lake, self.edit(), update).await
+        self.commit_as(lake, self, self.edit(), update).await
     }
 
-    /// As [`Table::commit`], on top of other edits of the same state.
+    /// As [`Table::commit`], in one swap with other edits. The added files are of the edited table.
     pub async fn commit_with(
         &self,
         lake: &Lake,
+        edited: TableMetadataBuilder,
+        update: SnapshotUpdate,
+    ) -> Result<Option<i64>> {
+        self.commit_as(lake, &self.preview(edited.clone())?, edited, update).await
+    }
+
+    async fn commit_as(
+        &self,
+        lake: &Lake,
+        table: &Table,
         edited: TableMetadataBuilder,
         update: SnapshotUpdate,
     ) -> Result<Option<i64>> {
@@ -63,8 +73,7 @@ impl Table {
         }
         let (high, low) = lake.clock().new_id().as_u64_pair();
         let snapshot_id = ((high ^ low) >> 1).cast_signed();
-        let producer =
-            Producer { lake, table: self, snapshot_id, memory: FileIO::new_with_memory() };
+        let producer = Producer { lake, table, snapshot_id, memory: FileIO::new_with_memory() };
         let snapshot = producer.snapshot(&update).await?;
         let mut properties = update.properties;
         properties.extend(update.completeness.properties());

@@ -3,11 +3,10 @@ use std::sync::Arc;
 
 use arrow_array::builder::StringBuilder;
 use arrow_array::{ArrayRef, RecordBatch, TimestampMicrosecondArray};
-use iceberg::arrow::schema_to_arrow_schema;
 use iceberg::spec::{NestedField, PrimitiveType, Schema};
 use jiff::Timestamp;
 use tidemark_config::TableConfig;
-use tidemark_lake::{ARRIVED_AT, RESCUED};
+use tidemark_lake::{ARRIVED_AT, RESCUED, arrow_schema};
 use tidemark_ports::{Context, Result};
 
 use super::object::Object;
@@ -138,7 +137,7 @@ impl<'a> RowBuilder<'a> {
 
     pub fn finish(mut self) -> Result<(RecordBatch, Drift)> {
         let doing = "building rows";
-        let arrow = Arc::new(schema_to_arrow_schema(self.schema).context(doing)?);
+        let arrow = arrow_schema(self.schema)?;
         let fields = || {
             self.schema
                 .as_struct()

@@ -1,0 +1,85 @@
+//! When to commit: at the last moment that still meets `freshness`. Pure functions.
+
+use jiff::{SignedDuration, Timestamp};
+
+/// Waiting longer would not make a better file.
+pub const FULL_FILE_BYTES: u64 = 128 << 20;
+/// The schedule ticks every minute, give or take.
+pub const LONGEST_TICK: SignedDuration = SignedDuration::from_secs(75);
+const FIRST_GUESS_AT_COMMIT_TIME: SignedDuration = SignedDuration::from_secs(1);
+
+/// One table's pending work, and the conditions around it.
+#[derive(Clone, Debug)]
+pub struct Situation {
+    pub freshness: SignedDuration,
+    /// The greatest over shards, lately, from a record's arrival to its receipt.
+    pub lag: SignedDuration,
+    /// As measured, without merging.
+    pub commit_time: Option<SignedDuration>,
+    /// For each pending receipt, its first arrival and when it was written.
+    pub receipts: Vec<(Timestamp, Timestamp)>,
+    pub largest_partition_bytes: u64,
+    /// There are more receipts than one commit takes.
+    pub is_backlogged: bool,
+    /// What merging all the small pending files would take.
+    pub merge_time: SignedDuration,
+}
+
+impl Situation {
+    /// `None` if nothing is pending.
+    pub fn commit_at(&self) -> Option<Timestamp> {
+        if self.is_backlogged || self.largest_partition_bytes >= FULL_FILE_BYTES {
+            return Some(Timestamp::MIN);
+        }
+        let patience = self.freshness - self.reserve() - self.merge_time.min(self.longest_merge());
+        let latest_for = |&(arrived_at, written_at): &(Timestamp, Timestamp)| {
+            // Rows that were overdue before we could see them get a moment to gather company, so
+            // that a writer catching up does not cause a snapshot for every batch.
+            let is_overdue = written_at > arrived_at + self.freshness;
+            if is_overdue {
+                written_at + (self.freshness / 10).min(SignedDuration::from_secs(5))
+            } else {
+                arrived_at + patience
+            }
+        };
+        self.receipts.iter().map(latest_for).min()
+    }
+
+    /// How long to sleep before looking for receipts again. One that a slow shard delivers in the
+    /// meantime has less time left, so this shrinks as the lag grows.
+    pub fn look_again_after(&self) -> SignedDuration {
+        ((self.freshness - self.reserve() - self.lag) / 4)
+            .clamp(SignedDuration::from_millis(250), SignedDuration::from_secs(15))
+    }
+
+    /// How long merging may take without the oldest record missing its target.
+    pub fn time_to_merge(&self, now: Timestamp) -> SignedDuration {
+        let oldest = self.receipts.iter().map(|(arrived_at, _)| *arrived_at).min().unwrap_or(now);
+        let spare = (oldest + self.freshness).duration_since(now) - self.predicted_commit_time();
+        spare.clamp(SignedDuration::ZERO, self.longest_merge())
+    }
+
+    /// The commit itself, and room for clocks and for a system under load to be slower than it was.
+    fn reserve(&self) -> SignedDuration {
+        self.predicted_commit_time()
+            + SignedDuration::from_millis(500)
+            + self.freshness / 50
+            + self.lag.min(self.freshness) / 10
+    }
+
+    fn predicted_commit_time(&self) -> SignedDuration {
+        self.commit_time.unwrap_or(FIRST_GUESS_AT_COMMIT_TIME) * 3 / 2
+    }
+
+    fn longest_merge(&self) -> SignedDuration {
+        (self.freshness / 10).min(SignedDuration::from_secs(20))
+    }
+}
+
+/// Rises at once and falls slowly: being early costs little, and being late breaks the promise.
+pub fn next_commit_time(
+    estimate: Option<SignedDuration>,
+    measured: SignedDuration,
+) -> SignedDuration {
+    measured.max((estimate.unwrap_or(measured) * 4 + measured) / 5)
+}

@@ -1,0 +1,214 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::SignedDuration;
+use tidemark_lake::{CONCURRENT_REQUESTS, Lake};
+use tidemark_ports::{Result, TableName};
+use tidemark_receipts::{DeadLetterFile, Receipt, Source};
+
+use super::ledger::{Ledger, Life};
+use crate::Report;
+
+const MIN_RECEIPTS_PER_CHAIN: u64 = 4;
+/// Cleaning takes four requests, so it waits for this many receipts or this long.
+const CLEAN_EVERY_RECEIPTS: u64 = 32;
+const CLEAN_EVERY: SignedDuration = SignedDuration::from_mins(5);
+
+/// A source's ledger, brought up to date, with the receipts that tables are waiting for.
+pub struct Backlog {
+    pub source: Source,
+    pub(super) ledger: Ledger,
+    pub(super) receipts: BTreeMap<(String, u64), Arc<Receipt>>,
+    /// How many receipts of each chain one round takes.
+    pub(super) slice: u64,
+    /// Chains that have more receipts than were read.
+    pub(super) cut_short: BTreeSet<String>,
+    pub(super) needs_saving: bool,
+    stored_version: Option<String>,
+    unmarked_letters: Vec<DeadLetterFile>,
+}
+
+impl Backlog {
+    pub async fn open(lake: &Lake, source: Source) -> Result<Self> {
+        let ledger =
+            lake.get_json(&source.url(lake, "ledger.json")).await?.map(|(ledger, _)| ledger);
+        Ok(Self {
+            source,
+            ledger: ledger.unwrap_or_default(),
+            receipts: BTreeMap::new(),
+            slice: 0,
+            cut_short: BTreeSet::new(),
+            needs_saving: false,
+            stored_version: None,
+            unmarked_letters: Vec::new(),
+        })
+    }
+
+    /// Reads each chain forward, about `budget` receipts in all.
+    pub async fn read(&mut self, lake: &Lake, budget: u64, report: &mut Report) -> Result<()> {
+        let mut ids = self.source.chain_ids(lake).await?;
+        ids.retain(|id| {
+            self.ledger.chains.get(id).is_none_or(|state| state.life != Life::Finished)
+        });
+        self.slice = (budget / ids.len().max(1) as u64).max(MIN_RECEIPTS_PER_CHAIN);
+        let reads =
+            ids.into_iter().map(|id| {
+                let (chain, slice) = (self.source.chain(&id), self.slice);
+                let first = self.ledger.chains.get(&id).map_or(0, |state| state.head) + 1;
+                async move {
+                    chain.read_from(lake, first, slice).await.map(|receipts| (chain.id, receipts))
+                }
+            });
+        let read: Vec<_> = stream::iter(reads.collect::<Vec<_>>())
+            .buffered(CONCURRENT_REQUESTS)
+            .try_collect()
+            .await?;
+
+        self.cut_short.clear();
+        for (id, receipts) in read {
+            self.cut_short.extend((receipts.len() as u64 == self.slice).then(|| id.clone()));
+            receipts.into_iter().for_each(|receipt| self.add(&id, receipt, report));
+        }
+        self.read_awaited(lake).await
+    }
+
+    fn add(&mut self, id: &str, receipt: Receipt, report: &mut Report) {
+        if let Some(state) = self.ledger.chains.get(id).filter(|state| state.life == Life::Open)
+            && let Some(loss) = state.possible_loss(
+                &self.source.chain(id).to_string(),
+                self.ledger.retention,
+                receipt.written_at,
+            )
+        {
+            report.add_loss(loss);
+        }
+        self.ledger.add(id, &receipt);
+        self.needs_saving |= receipt.concerns().next().is_none();
+        self.unmarked_letters.extend(receipt.dead_letters.clone());
+        self.receipts.insert((id.to_owned(), self.ledger.chains[id].head), Arc::new(receipt));
+    }
+
+    /// Keeps, or reads again, the next slice for each table, and forgets the rest.
+    async fn read_awaited(&mut self, lake: &Lake) -> Result<()> {
+        let waits = self.ledger.waiting.values().flatten();
+        let awaited: BTreeSet<(String, u64)> = waits
+            .flat_map(|(id, first)| self.slice_from(id, *first).map(|number| (id.clone(), number)))
+            .collect();
+        self.receipts.retain(|key, _| awaited.contains(key));
+        let reads = awaited.into_iter().filter(|key| !self.receipts.contains_key(key)).map(|key| {
+            let chain = self.source.chain(&key.0);
+            async move { Ok(chain.get(lake, key.1).await?.map(|receipt| (key, Arc::new(receipt)))) }
+        });
+        let read: Vec<_> = stream::iter(reads.collect::<Vec<_>>())
+            .buffered(CONCURRENT_REQUESTS)
+            .try_collect()
+            .await?;
+        // One that is missing was cleaned by another committer, which `is_current` will show.
+        self.receipts.extend(read.into_iter().flatten());
+        Ok(())
+    }
+
+    pub(super) fn slice_from(&self, chain: &str, first: u64) -> RangeInclusive<u64> {
+        first..=self.ledger.chains[chain].head.min(first + self.slice - 1)
+    }
+
+    /// Whether no other committer has saved the ledger since ours was read. Nothing read from the
+    /// chains may be acted on until this has said so.
+    pub async fn is_current(&mut self, lake: &Lake) -> Result<bool> {
+        let (stored, version) =
+            lake.get_json::<Ledger>(&self.source.url(lake, "ledger.json")).await?.unzip();
+        self.stored_version = version;
+        Ok(stored.map(|stored| stored.revision).unwrap_or_default() == self.ledger.revision)
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = &TableName> {
+        self.ledger.waiting.keys()
+    }
+
+    pub fn has_more(&self) -> bool {
+        !self.cut_short.is_empty()
+    }
+
+    pub fn pending_receipts(&self) -> u64 {
+        self.ledger.chains.iter().map(|(id, state)| state.head - self.ledger.settled(id)).sum()
+    }
+
+    /// Notes that a table holds some chains up to some receipts, and says whether it has more.
+    pub fn release<'a>(
+        &mut self,
+        table: &TableName,
+        held: impl Iterator<Item = (&'a str, u64)>,
+    ) -> bool {
+        let Some(waits) = self.ledger.waiting.get_mut(table) else { return false };
+        let mut has_more = false;
+        for (chain, number) in held {
+            if number < self.ledger.chains[chain].head {
+                waits.insert(chain.to_owned(), number + 1);
+                has_more = true;
+            } else {
+                waits.remove(chain);
+            }
+        }
+        // What Kinesis said for this commit is worth keeping too.
+        self.needs_saving = true;
+        if self.source.stream_name().is_none() {
+            self.forget(table);
+        }
+        has_more
+    }
+
+    /// Stops looking after a table's watermark, unless it still has receipts waiting.
+    pub fn forget(&mut self, table: &TableName) {
+        if self.ledger.waiting.get(table).is_some_and(BTreeMap::is_empty) {
+            self.ledger.waiting.remove(table);
+            self.needs_saving = true;
+        }
+    }
+
+    /// Saves the ledger, and then cleans what it has settled. False if another committer saved first.
+    pub async fn save(&mut self, lake: &Lake) -> Result<bool> {
+        let marks = stream::iter(std::mem::take(&mut self.unmarked_letters))
+            .map(|file| async move { file.mark_committed(lake).await });
+        marks.buffered(CONCURRENT_REQUESTS).try_collect::<()>().await?;
+        if !std::mem::take(&mut self.needs_saving) {
+            return Ok(true);
+        }
+        let to_clean = self.take_chains_to_clean(lake);
+        self.ledger.revision = lake.clock().new_id().to_string();
+        if !lake
+            .put_json_if(
+                &self.source.url(lake, "ledger.json"),
+                &self.ledger,
+                self.stored_version.as_deref(),
+            )
+            .await?
+        {
+            return Ok(false);
+        }
+        let cleanings = stream::iter(to_clean)
+            .map(|(chain, settled)| async move { chain.clean_before(lake, settled).await });
+        if let Err(error) = cleanings.buffered(CONCURRENT_REQUESTS).try_collect::<()>().await {
+            tracing::warn!("committed receipts were not cleaned away this time: {error}");
+        }
+        Ok(true)
+    }
+
+    fn take_chains_to_clean(&mut self, lake: &Lake) -> Vec<(tidemark_receipts::Chain, u64)> {
+        let now = lake.clock().now();
+        let settled: Vec<u64> =
+            self.ledger.chains.keys().map(|id| self.ledger.settled(id)).collect();
+        let mut to_clean = Vec::new();
+        for ((id, state), settled) in self.ledger.chains.iter_mut().zip(settled) {
+            let stale = settled.saturating_sub(state.cleaned_before.max(1));
+            if stale >= CLEAN_EVERY_RECEIPTS
+                || (stale > 0 && state.cleaned_at.is_none_or(|last| now >= last + CLEAN_EVERY))
+            {
+                (state.cleaned_before, state.cleaned_at) = (settled, Some(now));
+                to_clean.push((self.source.chain(id), settled));
+            }
+        }
+        to_clean
+    }
+}

@@ -1,0 +1,119 @@
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use tidemark_lake::Versioned;
+use tidemark_ports::{Sequence, TableName, rfc3339};
+use tidemark_receipts::Receipt;
+
+use crate::scaling::Scaling;
+
+/// Where to go on reading a source, and for which tables.
+///
+/// It may lag behind the tables, whose own positions decide what is committed. But a receipt is
+/// cleaned away only once a saved ledger has it settled. So receipts and tables that were read
+/// while the ledger stayed the same can be trusted together.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Ledger {
+    /// New at every save.
+    pub revision: String,
+    pub chains: BTreeMap<String, ChainState>,
+    /// For each table and chain, the first receipt that the table may still need.
+    pub waiting: BTreeMap<TableName, BTreeMap<String, u64>>,
+    pub retention: Option<SignedDuration>,
+    pub scaling: Scaling,
+}
+
+impl Versioned for Ledger {
+    const VERSION: u32 = 1;
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct ChainState {
+    /// The last receipt read.
+    pub head: u64,
+    pub last_sequence: Option<Sequence>,
+    pub last_arrival: Option<Timestamp>,
+    pub last_written: Option<Timestamp>,
+    pub lag: SignedDuration,
+    /// The chain ids of its parent shards. `None` until Kinesis has been asked.
+    pub parents: Option<Vec<String>>,
+    pub first_listed: Option<Timestamp>,
+    /// When Kinesis last showed that nothing followed the head.
+    pub idle_at: Option<Timestamp>,
+    /// How far a look for a record after the head has come without finding one.
+    pub searched_to: Option<Timestamp>,
+    pub life: Life,
+    pub cleaned_before: u64,
+    pub cleaned_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Life {
+    /// More may come, as far as we know.
+    #[default]
+    Open,
+    /// The shard is closed, and the head covers its last record.
+    Finished,
+    /// Kinesis no longer has the shard. A batch still in flight may add a receipt.
+    Gone,
+}
+
+impl ChainState {
+    /// The arrival time up to which the chain, as far as its head, holds every record.
+    pub fn read_through(&self) -> Option<Timestamp> {
+        self.last_arrival.max(self.idle_at)
+    }
+
+    /// Kinesis does not say when it drops a record. But if the shard was last known to be read
+    /// more than its retention before `now`, records in between may be gone.
+    pub fn possible_loss(
+        &self,
+        chain: &str,
+        retention: Option<SignedDuration>,
+        now: Timestamp,
+    ) -> Option<String> {
+        let (from, to) = (self.read_through().or(self.first_listed)?, now - retention?);
+        (from < to).then(|| {
+            format!(
+                "RECORDS MAY BE LOST: {chain} went unread for longer than the stream keeps records; \
+                 any that arrived from {} to {} expired before they were written",
+                rfc3339(from),
+                rfc3339(to)
+            )
+        })
+    }
+}
+
+impl Ledger {
+    /// Takes in the receipt that follows a chain's head.
+    pub fn add(&mut self, chain: &str, receipt: &Receipt) {
+        let state = self.chains.entry(chain.to_owned()).or_default();
+        state.head += 1;
+        state.last_sequence = receipt.last_sequence().cloned();
+        state.last_arrival = state.last_arrival.max(Some(receipt.last_arrival));
+        state.last_written = Some(receipt.written_at);
+        state.lag = receipt.written_at.duration_since(receipt.first_arrival);
+        for table in receipt.concerns() {
+            self.waiting
+                .entry(table.clone())
+                .or_default()
+                .entry(chain.to_owned())
+                .or_insert(state.head);
+        }
+        self.scaling.count(receipt.records, receipt.bytes);
+    }
+
+    /// The receipt up to which no table needs anything more from a chain.
+    pub fn settled(&self, chain: &str) -> u64 {
+        let first_needed = self.waiting.values().filter_map(|chains| chains.get(chain)).min();
+        first_needed.map_or(self.chains[chain].head, |first| first - 1)
+    }
+
+    /// The greatest lag among shards that have been written since `since`.
+    pub fn lag(&self, since: Timestamp) -> SignedDuration {
+        let recent = self.chains.values().filter(|state| state.last_written >= Some(since));
+        recent.map(|state| state.lag).max().unwrap_or_default()
+    }
+}

@@ -1,0 +1,138 @@
+//! One table's share of a source's backlog, and the frontier that it would reach with it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use tidemark_ports::{Error, Result, TableName};
+use tidemark_receipts::{Chain, Receipt, ShardKey};
+
+use super::Backlog;
+use super::ledger::{ChainState, Life};
+use crate::watermark::{RowsSent, shard_frontier};
+
+/// A run of one chain's receipts.
+pub struct Taken {
+    pub chain: Chain,
+    pub first: u64,
+    pub receipts: Vec<Arc<Receipt>>,
+}
+
+impl Taken {
+    pub fn last(&self) -> u64 {
+        self.first + self.receipts.len() as u64 - 1
+    }
+}
+
+pub struct Share<'a> {
+    pub backlog: &'a Backlog,
+    /// Parents come before their children.
+    pub taken: Vec<Taken>,
+    /// Chains with receipts for the table that this share leaves, and the arrival time up to which
+    /// it does take them.
+    left: BTreeMap<&'a str, Option<Timestamp>>,
+}
+
+impl Backlog {
+    /// The table's next slice of every chain, whether or not it may be committed yet.
+    pub fn awaited(&self, table: &TableName) -> Result<Vec<Taken>> {
+        let waits = self.ledger.waiting.get(table).into_iter().flatten();
+        let take = |(id, &first): (&String, &u64)| {
+            let receipts = self
+                .slice_from(id, first)
+                .map(|number| self.receipts.get(&(id.clone(), number)).cloned());
+            let chain = self.source.chain(id);
+            let receipts = receipts
+                .collect::<Option<_>>()
+                .ok_or_else(|| Error::failed(format!("a receipt of {chain} is missing")))?;
+            Ok(Taken { chain, first, receipts })
+        };
+        waits.map(take).collect()
+    }
+
+    pub fn is_backlogged(&self, taken: &Taken) -> bool {
+        self.cut_short.contains(&taken.chain.id)
+            || taken.last() < self.ledger.chains[&taken.chain.id].head
+    }
+
+    pub fn lag(&self, since: Timestamp) -> SignedDuration {
+        self.ledger.lag(since)
+    }
+
+    /// A child shard waits until its parents are finished, so that changes to a key keep their
+    /// order. If `can_ask_kinesis`, a shard of unknown descent waits too.
+    pub fn share(&self, table: &TableName, can_ask_kinesis: bool) -> Result<Share<'_>> {
+        let mut awaited: BTreeMap<String, Taken> =
+            self.awaited(table)?.into_iter().map(|taken| (taken.chain.id.clone(), taken)).collect();
+        let mut share = Share { backlog: self, taken: Vec::new(), left: BTreeMap::new() };
+        let mut unfinished = BTreeSet::new();
+        // Streams are numbered by when they were made, and shards after their parents.
+        let mut chains: Vec<(&String, &ChainState)> = self.ledger.chains.iter().collect();
+        chains.sort_by_cached_key(|(id, _)| ShardKey::parse(id).map(|key| key.stream_created_at));
+        for (id, state) in chains {
+            let may_commit = match &state.parents {
+                Some(parents) => !parents.iter().any(|parent| unfinished.contains(parent)),
+                None => !can_ask_kinesis || self.source.stream_name().is_none(),
+            };
+            match awaited.remove(id) {
+                Some(taken) if may_commit => {
+                    let arrivals = taken.receipts.iter().map(|receipt| receipt.last_arrival);
+                    share
+                        .left
+                        .extend((taken.last() < state.head).then(|| (id.as_str(), arrivals.max())));
+                    share.taken.push(taken);
+                }
+                Some(_) => _ = share.left.insert(id, None),
+                None => {}
+            }
+            if !may_commit
+                || state.life == Life::Open
+                || self.cut_short.contains(id)
+                || share.left.contains_key(id.as_str())
+            {
+                unfinished.insert(id);
+            }
+        }
+        Ok(share)
+    }
+}
+
+impl Share<'_> {
+    /// The least frontier over unfinished shards, or `None` if one of them has none yet.
+    pub fn frontier(
+        &self,
+        sent: impl Fn(&Chain) -> Option<RowsSent>,
+        lateness: SignedDuration,
+    ) -> Option<Timestamp> {
+        let Backlog { ledger, source, cut_short, .. } = self.backlog;
+        // Once a stream is deleted, the last that is known of it is when it was found missing.
+        let is_deleted = ledger.chains.values().all(|state| state.life != Life::Open);
+        let mut frontiers = Vec::new();
+        for (id, state) in &ledger.chains {
+            let has_unknown_siblings = state.parents.is_none()
+                && ShardKey::parse(id)
+                    .is_none_or(|key| key.stream_created_at != Timestamp::UNIX_EPOCH);
+            let read_through = match (self.left.get(id.as_str()), state.life) {
+                _ if has_unknown_siblings => None,
+                (Some(taken_through), _) => *taken_through,
+                _ if cut_short.contains(id) => state.last_arrival,
+                (None, Life::Open) => state.read_through(),
+                (None, _) if is_deleted => state.read_through(),
+                (None, _) => continue,
+            };
+            frontiers.push(shard_frontier(read_through?, sent(&source.chain(id)), lateness));
+        }
+        frontiers.into_iter().min()
+    }
+
+    /// Whether the saved ledger already keeps the table from reading the chain up to `number`
+    /// again, and nothing more will come on it that needs its event times.
+    pub fn can_forget(&self, table: &TableName, chain: &str, number: u64) -> bool {
+        let Backlog { ledger, source, .. } = self.backlog;
+        let is_over = |state: &ChainState| {
+            state.head >= number && (source.stream_name().is_none() || state.life != Life::Open)
+        };
+        ledger.chains.get(chain).is_some_and(is_over)
+            && ledger.waiting.get(table).is_none_or(|waits| !waits.contains_key(chain))
+    }
+}

@@ -1,0 +1,194 @@
+//! Asks Kinesis which shards there are, and which have nothing more to give. Silence is no proof,
+//! since a stuck writer is silent too.
+
+use futures::{StreamExt, stream};
+use jiff::{SignedDuration, Timestamp};
+use tidemark_config::Config;
+use tidemark_lake::Lake;
+use tidemark_ports::{Result, Shard, Start, Stream, StreamInfo};
+use tidemark_receipts::ShardKey;
+
+use super::Backlog;
+use super::ledger::{ChainState, Life};
+use crate::Report;
+use crate::watermark::ARRIVAL_MARGIN;
+
+const CONCURRENT_PROBES: usize = 32;
+/// A shard takes five reads a second, and the writer's mapping needs its share.
+const MAX_PAGES: usize = 4;
+const PAGE_PAUSE: SignedDuration = SignedDuration::from_millis(300);
+/// How far `MillisBehindLatest` might be off.
+const BEHIND_MARGIN: SignedDuration = SignedDuration::from_mins(1);
+
+enum Finding {
+    Unread,
+    /// Nothing yet, up to this arrival time, but the tip was not reached.
+    NothingUpTo(Timestamp),
+    Idle(Timestamp),
+    Ended,
+}
+
+impl Backlog {
+    /// Must follow `read`, so that a chain which Kinesis does not list is an old one, not a new one.
+    pub async fn survey(
+        &mut self,
+        lake: &Lake,
+        kinesis: &dyn Stream,
+        config: &Config,
+        report: &mut Report,
+    ) -> Result<()> {
+        let Some(name) = self.source.stream_name().map(str::to_owned) else { return Ok(()) };
+        let asked_at = lake.clock().now();
+        let Some(info) = kinesis.describe(&name).await? else {
+            self.mark_gone(|_| true, asked_at);
+            return Ok(());
+        };
+        let shards = kinesis.shards(&name).await?;
+        let id_of = |shard: &str| ShardKey::new(info.created_at, shard).map(|key| key.to_string());
+        let ids: Vec<String> =
+            shards.iter().map(|shard| id_of(&shard.id)).collect::<Result<_>>()?;
+
+        let unknown = ChainState::default();
+        let states = ids.iter().map(|id| self.ledger.chains.get(id).unwrap_or(&unknown));
+        let probes = shards
+            .iter()
+            .zip(states)
+            .map(|(shard, state)| probe(lake, kinesis, &name, shard, state));
+        let findings: Vec<Result<Finding>> =
+            stream::iter(probes.collect::<Vec<_>>()).buffered(CONCURRENT_PROBES).collect().await;
+        // The answers could be about another stream of the same name.
+        if kinesis.describe(&name).await?.is_none_or(|again| again.created_at != info.created_at) {
+            return Ok(());
+        }
+
+        self.ledger.retention = Some(info.retention);
+        let is_of_this_stream = |id: &str| {
+            ShardKey::parse(id).is_some_and(|key| id_of(&key.shard).is_ok_and(|ours| ours == id))
+        };
+        let earlier_streams: Vec<String> =
+            self.ledger.chains.keys().filter(|id| !is_of_this_stream(id)).cloned().collect();
+        for (id, state) in &self.ledger.chains {
+            if state.life == Life::Open && is_of_this_stream(id) {
+                let loss = state.possible_loss(
+                    &self.source.chain(id).to_string(),
+                    Some(info.retention),
+                    asked_at,
+                );
+                loss.into_iter().for_each(|loss| report.add_loss(loss));
+            }
+        }
+        self.mark_gone(|id| !ids.contains(id), asked_at);
+        for ((id, shard), finding) in ids.iter().zip(&shards).zip(findings) {
+            let parents =
+                shard.parents.iter().map(|parent| id_of(parent)).collect::<Result<Vec<_>>>()?;
+            let has_child = shards.iter().any(|other| other.parents.contains(&shard.id));
+            let state = self.ledger.chains.entry(id.clone()).or_default();
+            self.needs_saving |= state.parents.is_none();
+            state.parents =
+                Some(if parents.is_empty() { earlier_streams.clone() } else { parents });
+            state.first_listed.get_or_insert(asked_at);
+            if state.life == Life::Gone {
+                state.life = Life::Open;
+            }
+            match finding {
+                Ok(Finding::Unread) => {}
+                Ok(Finding::NothingUpTo(time)) => {
+                    state.searched_to = state.searched_to.max(Some(time))
+                }
+                Ok(Finding::Idle(time)) => state.idle_at = Some(time),
+                // Its children must be known first, to hold the watermark in its place.
+                Ok(Finding::Ended) if has_child => {
+                    (state.life, self.needs_saving) = (Life::Finished, true)
+                }
+                Ok(Finding::Ended) => {}
+                Err(error) => tracing::warn!(
+                    "{name}/{} holds the watermark back, as it could not be read: {error}",
+                    shard.id
+                ),
+            }
+        }
+        self.scale(lake, kinesis, config, &name, &info, &shards).await;
+        Ok(())
+    }
+
+    fn mark_gone(&mut self, is_gone: impl Fn(&String) -> bool, asked_at: Timestamp) {
+        for (_, state) in self.ledger.chains.iter_mut().filter(|(id, _)| is_gone(id)) {
+            state.parents.get_or_insert_default();
+            state.idle_at = Some(asked_at);
+            if state.life == Life::Open {
+                (state.life, self.needs_saving) = (Life::Gone, true);
+            }
+        }
+    }
+
+    async fn scale(
+        &mut self,
+        lake: &Lake,
+        kinesis: &dyn Stream,
+        config: &Config,
+        name: &str,
+        info: &StreamInfo,
+        shards: &[Shard],
+    ) {
+        let Some(range) = config.scale_shards.filter(|_| info.can_be_scaled) else { return };
+        let now = lake.clock().now();
+        let open = shards.iter().filter(|shard| !shard.closed).count() as u32;
+        let is_lagging = self.ledger.lag(now - config.freshness) > config.freshness;
+        self.needs_saving = true;
+        if let Some(count) = self.ledger.scaling.decide(now, open, is_lagging, range) {
+            // A call that fails counts too: it may have gone through.
+            self.ledger.scaling.note_change(now);
+            match kinesis.set_shard_count(name, count).await {
+                Ok(()) => tracing::info!("scaling {name} from {open} to {count} shards"),
+                Err(error) => {
+                    tracing::warn!("{name} was not scaled from {open} to {count} shards: {error}")
+                }
+            }
+        }
+    }
+}
+
+/// Looks for a record after the chain's head.
+async fn probe(
+    lake: &Lake,
+    kinesis: &dyn Stream,
+    stream: &str,
+    shard: &Shard,
+    state: &ChainState,
+) -> Result<Finding> {
+    let is_busy = !shard.closed
+        && state.last_arrival.is_some_and(|last| lake.clock().now() < last + ARRIVAL_MARGIN);
+    if state.life == Life::Finished || is_busy {
+        return Ok(Finding::Unread);
+    }
+    // Kinesis walks through idle time page by page, so go on from where the last look ended.
+    let resume = state
+        .idle_at
+        .filter(|_| state.life == Life::Open)
+        .max(state.searched_to)
+        .map(|time| time - ARRIVAL_MARGIN);
+    let start = match (resume, &state.last_sequence) {
+        (Some(time), _) if state.last_arrival < Some(time) => Start::ArrivedAt(time),
+        (_, Some(sequence)) => Start::After(sequence.clone()),
+        (_, None) => Start::Oldest,
+    };
+    let mut iterator = kinesis.seek(stream, &shard.id, &start).await?;
+    let mut finding = Finding::Unread;
+    for page_number in 0..MAX_PAGES {
+        if page_number > 0 {
+            lake.clock().sleep(PAGE_PAUSE).await;
+        }
+        let asked_at = lake.clock().now();
+        let page = kinesis.read(&iterator, 1).await?;
+        match page.next {
+            _ if !page.records.is_empty() => return Ok(Finding::Unread),
+            None => return Ok(Finding::Ended),
+            Some(_) if page.behind.is_zero() && !shard.closed => {
+                return Ok(Finding::Idle(asked_at));
+            }
+            Some(next) => iterator = next,
+        }
+        finding = Finding::NothingUpTo(asked_at - page.behind - BEHIND_MARGIN);
+    }
+    Ok(finding)
+}

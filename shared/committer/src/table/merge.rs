@@ -1,0 +1,66 @@
+//! Chooses which small pending files to merge. Pure functions.
+
+use std::collections::BTreeMap;
+
+use jiff::SignedDuration;
+use tidemark_lake::FileEntry;
+
+/// Reading and writing a larger file again costs more than a reader loses by it.
+const SMALL_FILE_BYTES: u64 = 1 << 20;
+/// Cautious guesses at a function's speed.
+const MICROS_PER_FILE: u64 = 5_000;
+const MICROS_PER_GROUP: u64 = 60_000;
+const BYTES_PER_MICRO: u64 = 10;
+
+/// Groups that each become one file, or several if they are large. Every file is in one group, and
+/// a file on its own stays as it is.
+pub fn plan_merges<'a>(files: &[&'a FileEntry], time: SignedDuration) -> Vec<Vec<&'a FileEntry>> {
+    let mut groups: Vec<Vec<&FileEntry>> =
+        files.iter().filter(|file| !is_small(file)).map(|file| vec![*file]).collect();
+    let mut micros_left = time.as_micros().max(0) as u64;
+    for small in small_by_partition(files) {
+        let mut cost = MICROS_PER_GROUP;
+        let affordable = small.iter().take_while(|file| {
+            cost += cost_of(file);
+            cost <= micros_left
+        });
+        let (merged, adopted) = small.split_at(affordable.count());
+        if merged.len() > 1 {
+            micros_left -= cost_of_group(merged);
+        }
+        groups.extend((!merged.is_empty()).then(|| merged.to_vec()));
+        groups.extend(adopted.iter().map(|file| vec![*file]));
+    }
+    groups
+}
+
+/// What merging all that can be merged would take.
+pub fn merge_time(files: &[&FileEntry]) -> SignedDuration {
+    let groups = small_by_partition(files).into_iter().filter(|group| group.len() > 1);
+    SignedDuration::from_micros(
+        groups.map(|group| cost_of_group(&group)).sum::<u64>().cast_signed(),
+    )
+}
+
+/// The partitions with the most files come first.
+fn small_by_partition<'a>(files: &[&'a FileEntry]) -> Vec<Vec<&'a FileEntry>> {
+    let mut by_partition: BTreeMap<_, Vec<&FileEntry>> = BTreeMap::new();
+    for file in files.iter().filter(|file| is_small(file)) {
+        by_partition.entry((file.spec_id, &file.partition)).or_default().push(file);
+    }
+    let mut groups: Vec<_> = by_partition.into_values().collect();
+    groups.sort_by_key(|group| std::cmp::Reverse(group.len()));
+    groups
+}
+
+fn is_small(file: &FileEntry) -> bool {
+    file.bytes < SMALL_FILE_BYTES
+}
+
+fn cost_of(file: &FileEntry) -> u64 {
+    MICROS_PER_FILE + file.bytes / BYTES_PER_MICRO
+}
+
+fn cost_of_group(files: &[&FileEntry]) -> u64 {
+    MICROS_PER_GROUP + files.iter().map(|file| cost_of(file)).sum::<u64>()
+}

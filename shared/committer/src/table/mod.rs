@@ -1,0 +1,12 @@
+//! One table's commit: what it takes, its watermark, and the files that it adds.
+
+mod commit;
+mod merge;
+mod plan;
+mod positions;
+mod rewrite;
+
+pub(crate) use commit::Committed;
+pub(crate) use merge::merge_time;
+pub(crate) use plan::{Plan, may_need_watermark};
+pub(crate) use rewrite::{Rewriter, retyped_property};

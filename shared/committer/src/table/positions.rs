@@ -1,0 +1,46 @@
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tidemark_lake::{Table, Versioned, from_json, to_json};
+use tidemark_ports::{Context, Result};
+
+use crate::watermark::RowsSent;
+
+/// A table property: it changes in the same swap as the data, and outlives every snapshot.
+const PROPERTY: &str = "tidemark.positions";
+
+/// How far a table has committed each chain.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Positions {
+    pub chains: BTreeMap<String, Position>,
+    /// The frontier of each stream that feeds the table.
+    pub frontiers: BTreeMap<String, Timestamp>,
+    pub last_event: Option<Timestamp>,
+}
+
+impl Versioned for Positions {
+    const VERSION: u32 = 1;
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Position {
+    pub receipt: u64,
+    pub sent: Option<RowsSent>,
+}
+
+impl Positions {
+    pub fn of(table: &Table) -> Result<Self> {
+        let origin = format!("the property {PROPERTY} of {}", table.name());
+        table
+            .property(PROPERTY)
+            .map_or_else(|| Ok(Self::default()), |json| from_json(json.as_bytes(), &origin))
+    }
+
+    pub fn to_property(&self) -> Result<(String, String)> {
+        Ok((
+            PROPERTY.to_owned(),
+            String::from_utf8(to_json(self)?.into()).context("writing positions")?,
+        ))
+    }
+}

@@ -1,0 +1,139 @@
+//! Writes rows again in a table's current schema: to merge files, or after a column was retyped.
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_select::concat::concat_batches;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
+use iceberg::spec::{Schema, SchemaRef};
+use tidemark_config::TableConfig;
+use tidemark_lake::{
+    FileEntry, Lake, Partition, Table, arrow_schema, conform, encode_file, read_file,
+};
+use tidemark_ports::{Context, Result};
+use tidemark_records::{Retyping, TimeReader, retype_column};
+
+/// Rows held in memory for one file.
+const MAX_FILE_MEMORY_BYTES: usize = 64 << 20;
+const CONCURRENT_READS: usize = 16;
+
+/// The table property that names the field which took over from a retyped one.
+pub fn retyped_property(field_id: i32) -> String {
+    format!("tidemark.retyped.{field_id}")
+}
+
+pub struct Rewriter<'a> {
+    lake: &'a Lake,
+    table: &'a Table,
+    times: TimeReader,
+}
+
+impl<'a> Rewriter<'a> {
+    pub fn new(lake: &'a Lake, table: &'a Table, entry: Option<&TableConfig>) -> Self {
+        Self { lake, table, times: entry.map(TimeReader::new).unwrap_or_default() }
+    }
+
+    /// False if a writer made the file before it knew that a column had been retyped.
+    pub fn is_current(&self, file: &FileEntry) -> bool {
+        file.schema_id == self.table.metadata().current_schema_id()
+            || self.retypings(self.schema_of(file)).is_empty()
+    }
+
+    /// Takes files of one partition.
+    pub async fn rewrite_pending(&self, files: &[&FileEntry]) -> Result<Vec<FileEntry>> {
+        let mut opened = Vec::new();
+        for file in files {
+            let schema = self.schema_of(file);
+            let batches = read_file(self.lake, &file.url, file.bytes, arrow_schema(schema)?, None);
+            // Waiting for each file's first batch makes the small ones load side by side.
+            opened.push(async move {
+                let (first, rest) = batches.into_future().await;
+                self.convert(stream::iter(first).chain(rest).boxed(), schema)
+            });
+        }
+        let batches = stream::iter(opened).buffered(CONCURRENT_READS).try_flatten();
+        self.write(batches.boxed(), Some(&Partition::of(files[0], self.table))).await
+    }
+
+    /// Takes batches in one of the table's earlier schemas to its current one.
+    pub fn convert<'s>(
+        &'s self,
+        batches: BoxStream<'s, Result<RecordBatch>>,
+        schema: &'s Schema,
+    ) -> Result<BoxStream<'s, Result<RecordBatch>>> {
+        let (retypings, target) = (self.retypings(schema), arrow_schema(self.table.schema())?);
+        let convert = move |batch: Result<RecordBatch>| {
+            let retyped = retypings.iter().try_fold(batch?, |batch, retyping| {
+                retype_column(&batch, schema, retyping, &self.times)
+            })?;
+            conform(&retyped, &target)
+        };
+        Ok(batches.map(convert).boxed())
+    }
+
+    /// Stores batches as few files: in `partition`, or else split by the table's current spec.
+    pub async fn write(
+        &self,
+        mut batches: BoxStream<'_, Result<RecordBatch>>,
+        partition: Option<&Partition>,
+    ) -> Result<Vec<FileEntry>> {
+        let mut files = Vec::new();
+        loop {
+            let (mut held, mut bytes) = (Vec::new(), 0);
+            while bytes < MAX_FILE_MEMORY_BYTES
+                && let Some(batch) = batches.try_next().await?
+            {
+                bytes += batch.get_array_memory_size();
+                held.push(batch);
+            }
+            let Some(first) = held.first() else { return Ok(files) };
+            let rows = concat_batches(first.schema_ref(), &held).context("merging files")?;
+            drop(held);
+            match partition {
+                Some(partition) => files.push(
+                    encode_file(self.lake, self.table, partition, &rows)?.store(self.lake).await?,
+                ),
+                None => {
+                    for part in
+                        tidemark_lake::split_by_partition(self.table, &rows, usize::MAX)?.kept
+                    {
+                        files.push(
+                            encode_file(
+                                self.lake,
+                                self.table,
+                                &part.partition,
+                                &part.take_from(&rows)?,
+                            )?
+                            .store(self.lake)
+                            .await?,
+                        );
+                    }
+                }
+            }
+            if bytes < MAX_FILE_MEMORY_BYTES {
+                return Ok(files);
+            }
+        }
+    }
+
+    fn schema_of(&self, file: &FileEntry) -> &'a SchemaRef {
+        self.table.metadata().schema_by_id(file.schema_id).unwrap_or(self.table.schema())
+    }
+
+    fn retypings(&self, earlier: &Schema) -> Vec<Retyping> {
+        let successor = |id: &i32| self.table.property(&retyped_property(*id))?.parse().ok();
+        let mut ids: Vec<i32> = earlier.field_id_to_name_map().keys().copied().collect();
+        ids.sort_unstable();
+        let retyping = |from_id: i32| {
+            let from = earlier.field_by_id(from_id)?;
+            let to = self
+                .table
+                .schema()
+                .field_by_id(std::iter::successors(Some(from_id), successor).last()?)?;
+            let is_promoted = from.field_type.is_primitive() && from.field_type != to.field_type;
+            (to.id != from_id || is_promoted).then(|| Retyping { from_id, to: Arc::clone(to) })
+        };
+        ids.into_iter().filter_map(retyping).collect()
+    }
+}
