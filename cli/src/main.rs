@@ -1,1 +1,85 @@
-fn main() {}
+//! The `tidemark` command. It runs the handlers that Lambda runs, on a folder or on AWS.
+
+mod commands;
+mod input;
+mod logging;
+mod output;
+mod pipeline;
+mod progress;
+mod proposal;
+mod setup;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tidemark_ports::{ErrorKind, Result};
+
+use commands::{alter, as_of, dead_letters, drain, ingest, init, invoke, scan, snapshots, tables};
+use setup::Setup;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Turns a Kinesis stream, or files of JSON Lines, into Iceberg tables and a search index
+#[derive(Parser)]
+#[command(name = "tidemark", version, after_help = EXIT_CODES)]
+struct Cli {
+    #[command(flatten)]
+    setup: Setup,
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXIT_CODES: &str =
+    "Exit codes: 0 success, 1 failure, 2 a bad command or config, 3 not complete yet";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Write a commented config from sample records
+    Init(init::Arguments),
+    /// Write files of JSON Lines to their tables and indexes, each line once
+    Ingest(ingest::Arguments),
+    /// Write a Kinesis stream to its tables and indexes, until caught up
+    Drain(drain::Arguments),
+    /// Run one function on one Lambda event
+    Invoke(invoke::Arguments),
+    /// List the tables
+    Tables,
+    /// List a table's snapshots, oldest first
+    Snapshots(snapshots::Arguments),
+    /// Print the id of the earliest snapshot that is complete up to a time
+    AsOf(as_of::Arguments),
+    /// Print a table's rows as JSON Lines
+    Scan(scan::Arguments),
+    /// Show the records that could not be used, or feed them in again
+    #[command(subcommand)]
+    DeadLetters(dead_letters::Action),
+    /// Add, rename, drop or retype a column
+    Alter(alter::Arguments),
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let Cli { setup, command } = Cli::parse();
+    logging::init();
+    run(&setup, command).await.unwrap_or_else(|error| {
+        tracing::error!("{error}");
+        ExitCode::from(if error.kind() == ErrorKind::Config { 2 } else { 1 })
+    })
+}
+
+async fn run(setup: &Setup, command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Init(arguments) => init::run(setup, &arguments)?,
+        Command::Ingest(arguments) => ingest::run(setup, arguments).await?,
+        Command::Drain(arguments) => drain::run(setup, arguments).await?,
+        Command::Invoke(arguments) => invoke::run(setup, arguments).await?,
+        Command::Tables => tables::run(setup).await?,
+        Command::Snapshots(arguments) => snapshots::run(setup, arguments).await?,
+        Command::AsOf(arguments) => return as_of::run(setup, arguments).await,
+        Command::Scan(arguments) => return scan::run(setup, arguments).await,
+        Command::DeadLetters(action) => dead_letters::run(setup, action).await?,
+        Command::Alter(arguments) => alter::run(setup, arguments).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

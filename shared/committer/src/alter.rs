@@ -21,7 +21,7 @@ const MAX_ATTEMPTS: usize = 20;
 #[derive(Clone, Debug)]
 pub enum Alteration {
     Add(ColumnType),
-    Rename(String),
+    Rename(FieldPath),
     Drop,
     /// Writes the table's rows again, with the column's rescued values back in it.
     Retype(ColumnType),
@@ -202,14 +202,13 @@ impl Surgery<'_> {
                 fields[index] = self.inside(&fields[index], rest)?
             }
             (Some(_), [], Alteration::Add(_)) => return Err(taken(&path[0])),
-            (Some(index), [], Alteration::Rename(name))
-                if find(name).is_some_and(|other| other != index) =>
-            {
-                return Err(taken(name));
-            }
-            (Some(index), [], Alteration::Rename(name)) => {
+            (Some(index), [], Alteration::Rename(new_path)) => {
+                let name = new_name(self.column, new_path)?;
+                if find(name).is_some_and(|other| other != index) {
+                    return Err(taken(name));
+                }
                 fields[index] =
-                    Arc::new(NestedField { name: name.clone(), ..(*fields[index]).clone() });
+                    Arc::new(NestedField { name: name.to_owned(), ..(*fields[index]).clone() });
             }
             (Some(_), [], Alteration::Drop) if fields.len() == 1 => {
                 return Err(Error::config(format!(
@@ -255,4 +254,19 @@ impl Surgery<'_> {
 
 fn with_type(field: &NestedFieldRef, field_type: Type) -> NestedFieldRef {
     Arc::new(NestedField { field_type: field_type.into(), ..(**field).clone() })
+}
+
+/// `user.mail` can become `email` or `user.email`, which are the same, but cannot leave `user`.
+fn new_name<'a>(column: &FieldPath, new_path: &'a FieldPath) -> Result<&'a str> {
+    match new_path.names() {
+        [name] => Ok(name),
+        [parent @ .., name]
+            if column.names().len() == parent.len() + 1 && column.is_within(parent) =>
+        {
+            Ok(name)
+        }
+        _ => Err(Error::config(format!(
+            "\"{column}\" cannot move to \"{new_path}\"; give it a new name within its parent"
+        ))),
+    }
 }

@@ -24,7 +24,7 @@ enum Mode {
     /// Commits what the policy says is due, and sleeps for what no other run would be in time for.
     OnTime,
     /// Commits what the policy says is due, and returns.
-    DueNow,
+    DueWithin(SignedDuration),
     Everything,
 }
 
@@ -51,9 +51,9 @@ impl Committer {
         self.run(Some(source), Mode::Everything, Timestamp::MAX).await
     }
 
-    /// Commits what the policy says is due from one source. Call it at least every second.
-    pub async fn commit_due(&self, source: &Source) -> Result<Report> {
-        self.run(Some(source), Mode::DueNow, Timestamp::MAX).await
+    /// Commits what cannot wait for the next call, which comes `next_call` from now.
+    pub async fn commit_due(&self, source: &Source, next_call: SignedDuration) -> Result<Report> {
+        self.run(Some(source), Mode::DueWithin(next_call), Timestamp::MAX).await
     }
 
     async fn run(
@@ -65,7 +65,11 @@ impl Committer {
         let started = self.now();
         let mut report = Report::default();
         let mut troubles = Troubles::default();
-        let mut commit_by = if mode == Mode::Everything { Timestamp::MAX } else { Timestamp::MIN };
+        let mut commit_by = match mode {
+            Mode::OnTime => started,
+            Mode::DueWithin(time) => started + time,
+            Mode::Everything => Timestamp::MAX,
+        };
         loop {
             let round_started = self.now();
             let time_left = deadline.duration_since(round_started);

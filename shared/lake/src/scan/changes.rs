@@ -59,6 +59,22 @@ impl Table {
         self.changes(lake, None, snapshot_id).await
     }
 
+    pub async fn row_count(&self, lake: &Lake) -> Result<u64> {
+        let Some(current) = self.metadata().current_snapshot_id() else { return Ok(0) };
+        let counted = |manifest: &ManifestFile| match manifest.content {
+            ManifestContentType::Data => {
+                Some(manifest.added_rows_count? + manifest.existing_rows_count?)
+            }
+            ManifestContentType::Deletes => None,
+        };
+        match self.manifests(lake, Some(current)).await?.iter().map(counted).sum() {
+            Some(rows) => Ok(rows),
+            None => {
+                Ok(self.scan(lake, current).await?.iter().map(|file| file.positions.len()).sum())
+            }
+        }
+    }
+
     /// Changes that, applied in order, turn the rows of `from` into those of `to`.
     ///
     /// Compaction is no change. A file that is written again to change a few rows shows as all

@@ -1,5 +1,6 @@
 //! Each kind of input, trimmed against its chain of receipts so that no record counts twice.
 
+mod drain;
 mod file;
 mod file_identity;
 mod lambda_event;
@@ -8,6 +9,6 @@ mod replay;
 mod shard;
 mod stream_identity;
 
+pub use drain::Drain;
 pub use file::InputFile;
-pub use shard::ShardWriter;
 pub(crate) use shard::Shards;

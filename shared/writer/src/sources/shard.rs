@@ -25,7 +25,7 @@ pub struct ShardWriter<'a> {
 }
 
 impl Writer {
-    pub fn shard(&self, stream: &str, key: ShardKey) -> Result<ShardWriter<'_>> {
+    pub(super) fn shard(&self, stream: &str, key: ShardKey) -> Result<ShardWriter<'_>> {
         Ok(ShardWriter {
             writer: self,
             label: format!("{stream}/{}", key.shard),

@@ -1,0 +1,48 @@
+use clap::{Args, Subcommand};
+use serde_json::json;
+use tidemark_committer::{Alteration, alter};
+use tidemark_config::{ColumnType, FieldPath};
+use tidemark_ports::{Result, TableName};
+
+use crate::setup::Setup;
+
+#[derive(Args)]
+pub struct Arguments {
+    table: TableName,
+    #[command(subcommand)]
+    change: Change,
+}
+
+#[derive(Subcommand)]
+enum Change {
+    /// Add a column, such as: add user.age int
+    Add {
+        column: FieldPath,
+        #[arg(value_name = "TYPE")]
+        column_type: ColumnType,
+    },
+    /// Give a column another name within its parent
+    Rename { column: FieldPath, new_name: FieldPath },
+    /// Remove a column
+    Drop { column: FieldPath },
+    /// Change a column's type and bring back its rescued values, such as: retype price "decimal(12,2)"
+    Retype {
+        column: FieldPath,
+        #[arg(value_name = "TYPE")]
+        column_type: ColumnType,
+    },
+}
+
+pub async fn run(setup: &Setup, Arguments { table, change }: Arguments) -> Result<()> {
+    let (column, alteration, done) = match change {
+        Change::Add { column, column_type } => (column, Alteration::Add(column_type), "added"),
+        Change::Rename { column, new_name } => (column, Alteration::Rename(new_name), "renamed"),
+        Change::Drop { column } => (column, Alteration::Drop, "dropped"),
+        Change::Retype { column, column_type } => {
+            (column, Alteration::Retype(column_type), "retyped")
+        }
+    };
+    alter(&setup.lake().await?, &setup.config()?, &table, &column, &alteration).await?;
+    let result = json!({ "table": table, "column": column.to_string(), "change": done });
+    setup.output().result(&result, &format!("{table}: {done} {column}"))
+}

@@ -1,0 +1,74 @@
+use std::process::ExitCode;
+
+use clap::Args;
+use jiff::{SignedDuration, Timestamp};
+use tidemark_config::parse_duration;
+use tidemark_lake::{Table, as_of};
+use tidemark_ports::{Result, TableName, rfc3339};
+use tidemark_records::TimeReader;
+
+use super::snapshots::describe;
+use crate::setup::Setup;
+
+const POLL_EVERY: SignedDuration = SignedDuration::from_secs(1);
+
+#[derive(Args)]
+pub struct Arguments {
+    table: TableName,
+    /// Such as 2026-03-01T00:00:00Z; UTC unless it has an offset
+    #[arg(value_parser = parse_time)]
+    time: Timestamp,
+    /// Wait this long for such a snapshot, such as 10m
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    wait: Option<SignedDuration>,
+}
+
+pub async fn run(
+    setup: &Setup,
+    Arguments { table: name, time, wait }: Arguments,
+) -> Result<ExitCode> {
+    // A job that waits may start before the first record has made the table.
+    let (lake, mut table) = match wait {
+        Some(_) => (setup.lake_to_write().await?, None),
+        None => {
+            let lake = setup.lake().await?;
+            let table = lake.require_table(&name).await?;
+            (lake, Some(table))
+        }
+    };
+    let give_up_at = lake.clock().now() + wait.unwrap_or_default();
+    loop {
+        table = Table::load(&lake, &name, table.as_ref()).await?;
+        if let Some(snapshot) = as_of(&table.as_ref().map(Table::history).unwrap_or_default(), time)
+        {
+            setup.output().result(&describe(snapshot), &snapshot.id.to_string())?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let time_left = give_up_at.duration_since(lake.clock().now());
+        if !time_left.is_positive() {
+            return Ok(not_complete_yet(&name, table.as_ref(), time));
+        }
+        lake.clock().sleep(time_left.min(POLL_EVERY)).await;
+    }
+}
+
+pub fn not_complete_yet(name: &TableName, table: Option<&Table>, time: Timestamp) -> ExitCode {
+    let state = match table.map(Table::watermark) {
+        None => "it does not exist".to_owned(),
+        Some(None) => "it has no watermark".to_owned(),
+        Some(Some(watermark)) => format!("its watermark is {}", rfc3339(watermark)),
+    };
+    tracing::info!("{name} is not complete up to {} yet: {state}", rfc3339(time));
+    ExitCode::from(3)
+}
+
+/// Takes every spelling that a record's time may have.
+pub fn parse_time(text: &str) -> Result<Timestamp, String> {
+    let instant = TimeReader::default().instant(text).map_err(|why| {
+        format!(
+            "{}; write a time such as 2026-03-01T00:00:00Z",
+            why.split(';').next().unwrap_or(why)
+        )
+    })?;
+    Ok(Timestamp::from_microsecond(instant.micros().0).unwrap_or(Timestamp::MAX))
+}

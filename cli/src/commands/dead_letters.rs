@@ -1,0 +1,115 @@
+use std::collections::BTreeMap;
+
+use clap::{Args, Subcommand};
+use jiff::Timestamp;
+use serde_json::json;
+use tidemark_config::{NameTemplate, TableConfig};
+use tidemark_ports::Result;
+use tidemark_receipts::{DeadLetter, DeadLetterFile, Source, UnreplayedLetters};
+
+use super::as_of::parse_time;
+use crate::output::printable;
+use crate::pipeline::Pipeline;
+use crate::setup::Setup;
+
+const PREVIEW_BYTES: usize = 200;
+
+#[derive(Subcommand)]
+pub enum Action {
+    /// Show the dead letters that have not been replayed, oldest first
+    List {
+        #[command(flatten)]
+        filter: Filter,
+        /// Show only how many there are for each table and cause
+        #[arg(long)]
+        counts: bool,
+        /// Show at most this many
+        #[arg(long, value_name = "N", conflicts_with = "counts")]
+        limit: Option<usize>,
+    },
+    /// Feed dead letters in again under today's config, each once
+    Replay(Filter),
+}
+
+#[derive(Args)]
+pub struct Filter {
+    /// Only those meant for this table
+    #[arg(long, value_name = "NS.NAME")]
+    table: Option<NameTemplate>,
+    /// Only those whose cause contains this, in any letter case
+    #[arg(long, value_name = "TEXT")]
+    cause: Option<String>,
+    /// Only those that arrived at or after this time
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    since: Option<Timestamp>,
+}
+
+impl Filter {
+    fn takes(&self, letter: &DeadLetter) -> bool {
+        let table = self.table.as_ref().map(ToString::to_string);
+        (table.is_none() || table == letter.table || table == letter.entry)
+            && self
+                .cause
+                .as_ref()
+                .is_none_or(|text| letter.cause.to_lowercase().contains(&text.to_lowercase()))
+            && self.since.is_none_or(|since| letter.arrived_at >= since)
+    }
+}
+
+pub async fn run(setup: &Setup, action: Action) -> Result<()> {
+    match action {
+        Action::List { filter, counts, limit } => {
+            list(setup, &filter, counts, limit.unwrap_or(usize::MAX)).await
+        }
+        Action::Replay(filter) => {
+            let mut config = setup.config()?;
+            // As for `ingest`, the flag stands in for a config.
+            if config.tables.is_empty() {
+                config.tables.extend(filter.table.clone().map(TableConfig::named));
+            }
+            let pipeline = Pipeline::new(setup, config, None).await?;
+            let outcome = pipeline.writer.replay(&|letter| filter.takes(letter)).await?;
+            pipeline.finish(&Source::Replays, &outcome).await
+        }
+    }
+}
+
+async fn list(setup: &Setup, filter: &Filter, only_counts: bool, limit: usize) -> Result<()> {
+    let (lake, output) = (setup.lake_to_write().await?, setup.output());
+    let mut counts: BTreeMap<(Option<String>, String), u64> = BTreeMap::new();
+    let mut shown = 0;
+    for name in DeadLetterFile::names(&lake).await? {
+        let letters = UnreplayedLetters::read(&lake, &name).await?.letters.into_iter();
+        for (_, letter) in letters.filter(|(_, letter)| filter.takes(letter)) {
+            if !only_counts && shown < limit {
+                output.result(&letter, &preview(&letter))?;
+                shown += 1;
+            }
+            *counts.entry((letter.table, letter.cause)).or_default() += 1;
+        }
+    }
+    if output.is_json && !only_counts {
+        return Ok(());
+    } else if counts.is_empty() {
+        tracing::info!("no dead letters");
+        return Ok(());
+    }
+    let mut counts: Vec<_> = counts.into_iter().collect();
+    counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    let rows = counts
+        .into_iter()
+        .map(|((table, cause), count)| json!({ "count": count, "table": table, "cause": cause }));
+    output.list(&rows.collect::<Vec<_>>(), &["count", "table", "cause"])
+}
+
+fn preview(letter: &DeadLetter) -> String {
+    let data = &letter.data.0;
+    let start = String::from_utf8_lossy(&data[..data.len().min(PREVIEW_BYTES)]);
+    let more = if data.len() > PREVIEW_BYTES { "…" } else { "" };
+    let detail = letter.detail.as_ref().map(|detail| format!(" ({detail})")).unwrap_or_default();
+    format!(
+        "{}\n  {}{more}\n",
+        printable(&format!("{}: {}{detail}", letter.source, letter.cause)),
+        printable(&start)
+    )
+}

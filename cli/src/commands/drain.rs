@@ -1,0 +1,90 @@
+use std::convert::Infallible;
+
+use clap::Args;
+use jiff::SignedDuration;
+use tidemark_ports::{Context, ErrorKind, Result};
+use tidemark_receipts::Source;
+use tidemark_writer::Drain;
+
+use crate::pipeline::Pipeline;
+use crate::progress::Progress;
+use crate::setup::{Setup, TableFlags, kinesis};
+
+const MAX_FAILURES_IN_A_ROW: i32 = 5;
+const RETRY_PAUSE: SignedDuration = SignedDuration::from_secs(1);
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The Kinesis stream
+    #[arg(long, value_name = "NAME")]
+    stream: String,
+    /// Keep reading, until interrupted
+    #[arg(long)]
+    follow: bool,
+    #[command(flatten)]
+    table: TableFlags,
+}
+
+pub async fn run(setup: &Setup, arguments: Arguments) -> Result<()> {
+    let source = Source::stream(&arguments.stream)?;
+    let (config, kinesis) = (setup.config_with(arguments.table)?, kinesis().await?);
+    let pipeline = Pipeline::new(setup, config, Some(kinesis.clone())).await?;
+    let mut drain = Drain::new(&pipeline.writer, &*kinesis, &arguments.stream)?;
+    // Often enough for the target, and seldom enough to leave a deployed writer its reads.
+    let pause = (pipeline.config.freshness / 10)
+        .clamp(SignedDuration::from_millis(250), SignedDuration::from_secs(2));
+    tokio::select! {
+        read = read(&pipeline, &mut drain, arguments.follow.then_some(pause)) => read?,
+        Err(error) = keep_committing(&pipeline, &source, pause / 2) => return Err(error),
+        interrupted = tokio::signal::ctrl_c() => interrupted.context("waiting for an interrupt")?,
+    }
+    pipeline.finish(&source, &drain.outcome).await
+}
+
+/// With a pause, it follows the stream and outlasts failures, once it has got going.
+async fn read(
+    pipeline: &Pipeline<'_>,
+    drain: &mut Drain<'_>,
+    pause: Option<SignedDuration>,
+) -> Result<()> {
+    let (clock, progress) = (pipeline.lake.clock(), Progress::new("draining", "records"));
+    let (mut failures, mut has_started) = (0, false);
+    loop {
+        let step = drain.step().await;
+        progress.set(drain.outcome.records);
+        has_started |= step.is_ok();
+        failures = if step.is_ok() { 0 } else { failures + 1 };
+        match (step, pause) {
+            (Ok(false), _) => {}
+            (Ok(true), None) => return Ok(()),
+            (Ok(true), Some(pause)) => clock.sleep(pause).await,
+            (Err(error), _) if !has_started && error.kind() == ErrorKind::Config => {
+                return Err(error);
+            }
+            (Err(error), _)
+                if failures >= MAX_FAILURES_IN_A_ROW && !(has_started && pause.is_some()) =>
+            {
+                return Err(error);
+            }
+            (Err(error), _) => {
+                tracing::warn!("trying again: {error}");
+                clock.sleep(RETRY_PAUSE * failures.min(MAX_FAILURES_IN_A_ROW)).await;
+            }
+        }
+    }
+}
+
+async fn keep_committing(
+    pipeline: &Pipeline<'_>,
+    source: &Source,
+    pause: SignedDuration,
+) -> Result<Infallible> {
+    loop {
+        pipeline.lake.clock().sleep(pause).await;
+        match pipeline.commit_due(source, pause).await {
+            Ok(_) => {}
+            Err(error) if error.kind() == ErrorKind::Config => return Err(error),
+            Err(error) => tracing::warn!("trying again: {error}"),
+        }
+    }
+}

@@ -1,0 +1,87 @@
+use std::process::ExitCode;
+
+use clap::Subcommand;
+use serde_json::json;
+use tidemark_config::IndexConfig;
+use tidemark_indexer::{Effort, SyncReport, Verdict};
+use tidemark_ports::{Error, Result};
+
+use crate::output::printable;
+use crate::search_ports::{SearchPorts, find_index};
+use crate::setup::Setup;
+
+#[derive(Subcommand)]
+pub enum Action {
+    /// Catch up with the table
+    Sync { index: String },
+    /// Build anew from kept embeddings, while the old index answers
+    Rebuild { index: String },
+    /// Compare every chunk with the table; exit 1 if they differ
+    Verify { index: String },
+}
+
+pub async fn run(setup: &Setup, action: Action) -> Result<ExitCode> {
+    let (Action::Sync { index } | Action::Rebuild { index } | Action::Verify { index }) = &action;
+    let config = setup.config()?;
+    let index = find_index(setup, &config, index)?;
+    let lake = setup.lake().await?;
+    if lake.catalog().load(&index.table).await?.is_none() {
+        let IndexConfig { name, table, .. } = index;
+        return Err(Error::config(format!(
+            "index {name:?} follows {table}, which does not exist; `tidemark tables` lists those that do"
+        )));
+    }
+    let ports = SearchPorts::open(setup, lake).await?;
+    match action {
+        Action::Sync { .. } => sync(setup, &ports, index, Effort::Check).await,
+        Action::Rebuild { .. } => sync(setup, &ports, index, Effort::Rebuild).await,
+        Action::Verify { .. } => verify(setup, &ports, index).await,
+    }
+}
+
+async fn sync(
+    setup: &Setup,
+    ports: &SearchPorts,
+    index: &IndexConfig,
+    effort: Effort,
+) -> Result<ExitCode> {
+    let report = ports.sync(index, effort).await?;
+    let chunks = ports.indexer.count_chunks(index).await?;
+    let mut object = json!(report);
+    object["chunks"] = chunks.into();
+    setup.output().result(&object, &format!("chunks: {chunks}, {}", describe(&report)))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn describe(report: &SyncReport) -> String {
+    let SyncReport { written, deleted, embedded, reused, dead_letters, .. } = report;
+    format!(
+        "written: {written}, deleted: {deleted}, embedded: {embedded}, reused: {reused}, dead letters: {dead_letters}"
+    )
+}
+
+async fn verify(setup: &Setup, ports: &SearchPorts, index: &IndexConfig) -> Result<ExitCode> {
+    let verdict = ports.indexer.verify(index).await?;
+    let Verdict { chunks, missing, stale, refused } = &verdict;
+    let mut text = format!("chunks: {chunks}, missing: {missing}, stale: {stale}");
+    for letter in refused {
+        text += &format!(
+            "\ndead letter: {} (chunk {}): {}",
+            printable(&letter.key),
+            letter.chunk,
+            letter.cause
+        );
+    }
+    let mut object = json!(verdict);
+    (object["embedded"], object["reused"]) = (0.into(), 0.into());
+    setup.output().result(&object, &text)?;
+
+    if verdict.is_equal() {
+        return Ok(ExitCode::SUCCESS);
+    }
+    let IndexConfig { name, table, .. } = index;
+    tracing::error!(
+        "index {name:?} differs from {table}; run `tidemark index sync {name}`, or `rebuild` if it still does"
+    );
+    Ok(ExitCode::FAILURE)
+}

@@ -1,0 +1,62 @@
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use clap::{Args, ValueEnum};
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tidemark_committer::Committer;
+use tidemark_ports::{Error, Result};
+use tidemark_writer::{Secret, Writer};
+
+use crate::input::read_text;
+use crate::output::print_json;
+use crate::setup::{Setup, TableFlags, kinesis};
+
+#[derive(Args)]
+pub struct Arguments {
+    #[arg(ignore_case = true)]
+    function: Function,
+    /// The Lambda event; "-" is standard input. The writer needs one
+    #[arg(value_name = "EVENT.json", required_if_eq("function", "writer"))]
+    event: Option<PathBuf>,
+    #[command(flatten)]
+    table: TableFlags,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Function {
+    Writer,
+    Committer,
+}
+
+pub async fn run(setup: &Setup, arguments: Arguments) -> Result<()> {
+    let config = Arc::new(setup.config_with(arguments.table)?);
+    let event = arguments.event.as_deref();
+    let stream = if setup.is_on_aws() { Some(kinesis().await?) } else { None };
+    match arguments.function {
+        Function::Writer => {
+            let event = read_event(event)?;
+            let writer = Writer::new(setup.lake_to_write().await?, config, Secret::from_env())?;
+            print_json(&stream.into_iter().fold(writer, Writer::with_stream).handle(event).await?)
+        }
+        Function::Committer => {
+            // Whatever the event, a person who asks wants it all committed now.
+            read_event::<Value>(event)?;
+            let committer = stream
+                .into_iter()
+                .fold(Committer::new(setup.lake_to_write().await?, config), Committer::with_stream);
+            print_json(&committer.handle(&Value::Null, Timestamp::MAX).await?)
+        }
+    }
+}
+
+fn read_event<T: DeserializeOwned>(path: Option<&Path>) -> Result<T> {
+    let text = path.map_or(Ok("{}".to_owned()), read_text)?;
+    serde_json::from_str(&text).map_err(|error| {
+        let file = path.unwrap_or(Path::new("the event")).display();
+        Error::config(format!(
+            "{file} is not an event for this function: {error}; events/ has a sample of each"
+        ))
+    })
+}

@@ -1,0 +1,12 @@
+//! One module for each command.
+
+pub mod alter;
+pub mod as_of;
+pub mod dead_letters;
+pub mod drain;
+pub mod ingest;
+pub mod init;
+pub mod invoke;
+pub mod scan;
+pub mod snapshots;
+pub mod tables;

@@ -1,0 +1,87 @@
+use std::io::{self, BufRead};
+
+use clap::{Args, ValueEnum};
+use serde_json::json;
+use tidemark_config::FieldPath;
+use tidemark_indexer::{Answer, Hit, Query};
+use tidemark_ports::{Context, Result, rfc3339};
+
+use crate::output::printable;
+use crate::search_ports::{SearchPorts, find_index};
+use crate::setup::Setup;
+
+const SHOWN_CHARACTERS: usize = 300;
+
+#[derive(Args)]
+pub struct Arguments {
+    index: String,
+    /// Plain text; "-" reads one query a line from standard input
+    query: String,
+    #[arg(long, value_enum, ignore_case = true, default_value_t = Mode::Hybrid)]
+    mode: Mode,
+    /// The most hits to print
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    limit: usize,
+    /// Only rows with this value in one of the index's `fields`; repeat a field for alternatives
+    #[arg(long = "filter", value_name = "FIELD=VALUE", value_parser = parse_filter)]
+    filters: Vec<(FieldPath, String)>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Mode {
+    /// Both rankings, fused
+    Hybrid,
+    /// By words, with BM25
+    Keyword,
+    /// By meaning, with the embedding model
+    Vector,
+}
+
+fn parse_filter(text: &str) -> Result<(FieldPath, String), String> {
+    let (field, value) = text.split_once('=').ok_or("write FIELD=VALUE, such as lang=en")?;
+    Ok((field.parse()?, value.to_owned()))
+}
+
+pub async fn run(setup: &Setup, arguments: Arguments) -> Result<()> {
+    let Arguments { index, query, mode, limit, filters } = arguments;
+    find_index(setup, &setup.config()?, &index)?;
+    let ports = SearchPorts::open(setup, setup.lake().await?).await?;
+    let mode = match mode {
+        Mode::Hybrid => tidemark_indexer::Mode::Hybrid,
+        Mode::Keyword => tidemark_indexer::Mode::Keyword,
+        Mode::Vector => tidemark_indexer::Mode::Vector,
+    };
+    let answer = async |text: &str| {
+        let answer =
+            ports.indexer.search(&index, Query { text, mode, limit, filters: &filters }).await?;
+        let object =
+            json!({"query": text, "watermark": answer.watermark.map(rfc3339), "hits": answer.hits});
+        setup.output().result(&object, &describe(text, &answer))
+    };
+
+    if query != "-" {
+        return answer(&query).await;
+    }
+    for line in io::stdin().lock().split(b'\n') {
+        let line = line.context("reading standard input")?;
+        answer(String::from_utf8_lossy(&line).trim_end_matches('\r')).await?;
+    }
+    Ok(())
+}
+
+fn describe(query: &str, answer: &Answer) -> String {
+    let mut text = String::new();
+    for (rank, Hit { key, chunk, score, text: content, .. }) in (1..).zip(&answer.hits) {
+        let mut excerpt = content.split_whitespace().collect::<Vec<_>>().join(" ");
+        if let Some((end, _)) = excerpt.char_indices().nth(SHOWN_CHARACTERS) {
+            excerpt.replace_range(end.., "…");
+        }
+        text += &format!(
+            "{rank:2}. {} (chunk {chunk}, score {score:.4})\n    {}\n",
+            printable(key),
+            printable(&excerpt)
+        );
+    }
+    let watermark = answer.watermark.map_or("none yet".to_owned(), rfc3339);
+    format!("{text}query: {query:?}, hits: {}, watermark: {watermark}", answer.hits.len())
+}

@@ -1,0 +1,30 @@
+use clap::Args;
+use serde_json::{Value, json};
+use tidemark_lake::SnapshotInfo;
+use tidemark_ports::{Result, TableName, rfc3339};
+
+use crate::setup::Setup;
+
+#[derive(Args)]
+pub struct Arguments {
+    table: TableName,
+}
+
+pub async fn run(setup: &Setup, arguments: Arguments) -> Result<()> {
+    let table = setup.lake().await?.require_table(&arguments.table).await?;
+    let rows: Vec<Value> = table.history().iter().map(describe).collect();
+    setup
+        .output()
+        .list(&rows, &["snapshot_id", "committed_at", "operation", "watermark", "late_rows"])
+}
+
+pub fn describe(snapshot: &SnapshotInfo) -> Value {
+    json!({
+        "snapshot_id": snapshot.id.to_string(),
+        "committed_at": rfc3339(snapshot.committed_at),
+        "operation": snapshot.operation.as_str(),
+        "watermark": snapshot.completeness.map(|known| rfc3339(known.watermark)),
+        "late_rows": snapshot.completeness.map_or(0, |known| known.late_rows),
+        "late_since": snapshot.completeness.and_then(|known| known.late_since).map(rfc3339),
+    })
+}

@@ -1,0 +1,114 @@
+//! The indexer on the model and search service that go with a lake.
+
+use std::fs::{self, File, TryLockError};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+use tidemark_aws_search::{Collection, Titan};
+use tidemark_config::{Config, IndexConfig, nearest};
+use tidemark_indexer::{
+    Effort, Indexer, IndexerResponse, Progress as Step, SyncOptions, SyncReport, WhenBusy,
+};
+use tidemark_lake::Lake;
+use tidemark_local_search::{MiniLm, TantivyIndex};
+use tidemark_ports::{Context, Error, Result, SystemClock};
+
+use crate::progress::Progress;
+use crate::setup::Setup;
+
+const LOCK_POLL: SignedDuration = SignedDuration::from_millis(100);
+/// About this many rows are read before they are embedded, which is what takes the time.
+const ROWS_READ_AHEAD: u64 = 256;
+
+pub struct SearchPorts {
+    pub indexer: Indexer,
+    lake: Lake,
+    /// Where a local lake keeps its tantivy indexes.
+    folder: Option<PathBuf>,
+}
+
+impl SearchPorts {
+    pub async fn open(setup: &Setup, lake: Lake) -> Result<Self> {
+        let folder = lake.url("indexes/embedded").strip_prefix("file://").map(PathBuf::from);
+        let indexer = match (&folder, &setup.search_endpoint) {
+            (Some(folder), _) => Indexer::new(
+                lake.clone(),
+                Arc::new(MiniLm::default()),
+                Arc::new(TantivyIndex::new(folder)),
+            ),
+            (None, Some(endpoint)) => {
+                let sdk = tidemark_aws::sdk_config().await;
+                let collection = Collection::new(&sdk, endpoint, Arc::new(SystemClock))?;
+                Indexer::new(lake.clone(), Arc::new(Titan::new(&sdk)), Arc::new(collection))
+            }
+            (None, None) => {
+                return Err(Error::config(
+                    "an s3:// lake keeps its indexes in OpenSearch Serverless; give the stack's \
+                     SearchEndpoint output as --search-endpoint or TIDEMARK_SEARCH_ENDPOINT",
+                ));
+            }
+        };
+        Ok(Self { indexer, lake, folder })
+    }
+
+    pub async fn sync(&self, index: &IndexConfig, effort: Effort) -> Result<SyncReport> {
+        let (_lock, when_busy) = self.take_turn().await?;
+        let on_progress = show(Progress::new(format!("indexing {}", index.name), "rows"));
+        let options = SyncOptions { effort, when_busy, deadline: None };
+        self.indexer.sync_with_progress(index, options, &on_progress).await
+    }
+
+    pub async fn handle(&self, indexes: &[IndexConfig], event: &Value) -> Result<IndexerResponse> {
+        let (_lock, when_busy) = self.take_turn().await?;
+        self.indexer.handle(indexes, event, Timestamp::MAX, when_busy).await
+    }
+
+    /// A file lock ends with its process. So whoever has it need not wait for a lease to run out.
+    async fn take_turn(&self) -> Result<(Option<File>, WhenBusy)> {
+        let Some(folder) = &self.folder else { return Ok((None, WhenBusy::Wait)) };
+        let doing = format!("locking {}", folder.display());
+        let file = fs::create_dir_all(folder)
+            .and_then(|()| File::create(folder.join(".lock")))
+            .context(&doing)?;
+        let mut has_waited = false;
+        loop {
+            match file.try_lock() {
+                Err(TryLockError::WouldBlock) => {}
+                locked => return locked.map(|()| (Some(file), WhenBusy::Evict)).context(doing),
+            }
+            if !std::mem::replace(&mut has_waited, true) {
+                tracing::info!("waiting for another indexer");
+            }
+            self.lake.clock().sleep(LOCK_POLL).await;
+        }
+    }
+}
+
+fn show(progress: Progress) -> impl Fn(Step) + Sync {
+    let (read, shown) = (AtomicU64::new(0), AtomicU64::new(0));
+    move |step| match step {
+        Step::RowsAhead(rows) => progress.add_total(rows),
+        Step::Row => {
+            let done = read.fetch_add(1, Ordering::Relaxed).saturating_sub(ROWS_READ_AHEAD);
+            progress.set(shown.fetch_max(done, Ordering::Relaxed).max(done));
+        }
+        Step::Embedded => {
+            let done = (shown.load(Ordering::Relaxed) + 1).min(read.load(Ordering::Relaxed));
+            shown.store(done, Ordering::Relaxed);
+            progress.set(done);
+        }
+    }
+}
+
+pub fn find_index<'a>(setup: &Setup, config: &'a Config, name: &str) -> Result<&'a IndexConfig> {
+    config.indexes.iter().find(|index| index.name == name).ok_or_else(|| {
+        let advice = match nearest(name, config.indexes.iter().map(|index| index.name.as_str())) {
+            Some(known) => format!("did you mean {known:?}?"),
+            None => "add an [[index]] entry with that name, its table and its text".to_owned(),
+        };
+        Error::config(format!("{} has no index {name:?}; {advice}", setup.config_path().display()))
+    })
+}

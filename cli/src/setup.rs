@@ -1,0 +1,110 @@
+//! The flags that every command takes, and the config and lake that they name.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use clap::Args;
+use tidemark_aws::KinesisStream;
+use tidemark_config::{Config, FieldPath, NameTemplate, TableConfig};
+use tidemark_lake::Lake;
+use tidemark_ports::{Error, Result, Stream};
+
+use crate::input::read_text;
+use crate::output::Output;
+
+const DEFAULT_CONFIG: &str = "tidemark.toml";
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of every command")]
+pub struct Setup {
+    /// The config [default: tidemark.toml, if there is one]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// A folder, or s3://BUCKET[/PREFIX] for S3 and Glue
+    #[arg(long, global = true, value_name = "DIR", default_value = "lake")]
+    lake: String,
+    /// Print JSON Lines
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+/// Flags that stand in for a config's `[[table]]` entries.
+#[derive(Args, Default)]
+pub struct TableFlags {
+    /// Write to this table alone; the config's entry of that name, if any, still applies
+    #[arg(long, value_name = "NS.NAME")]
+    table: Option<NameTemplate>,
+    /// The field that holds each record's event time [default: its arrival time]
+    #[arg(long, value_name = "FIELD", requires = "table")]
+    event_time: Option<FieldPath>,
+}
+
+impl Setup {
+    pub fn output(&self) -> Output {
+        Output::new(self.json)
+    }
+
+    pub fn config_path(&self) -> &Path {
+        self.config.as_deref().unwrap_or(Path::new(DEFAULT_CONFIG))
+    }
+
+    pub fn config(&self) -> Result<Config> {
+        let path = self.config_path();
+        if self.config.is_none() && !path.exists() {
+            return Ok(Config::default());
+        }
+        Config::parse(&read_text(path)?, &path.display().to_string())
+    }
+
+    pub fn config_with(&self, flags: TableFlags) -> Result<Config> {
+        let mut config = self.config()?;
+        if let Some(name) = flags.table {
+            let configured =
+                config.tables.into_iter().find(|entry| entry.name.to_string() == name.to_string());
+            let mut entry = configured.unwrap_or_else(|| TableConfig::named(name));
+            entry.event_time = flags.event_time.or(entry.event_time);
+            config.tables = vec![entry];
+        }
+        Ok(config)
+    }
+
+    pub fn is_on_aws(&self) -> bool {
+        self.lake.get(..5).is_some_and(|scheme| scheme.eq_ignore_ascii_case("s3://"))
+    }
+
+    /// Makes a local lake if there is none.
+    pub async fn lake_to_write(&self) -> Result<Lake> {
+        if self.is_on_aws() {
+            return tidemark_aws::lake(
+                &tidemark_aws::sdk_config().await,
+                &format!("s3{}", &self.lake[2..]),
+            );
+        }
+        tidemark_local::lake(self.folder()?)
+    }
+
+    pub async fn lake(&self) -> Result<Lake> {
+        if !self.is_on_aws() && !self.folder()?.exists() {
+            return Err(Error::config(format!(
+                "there is no lake in {:?}; `tidemark ingest` makes one, and --lake names another",
+                self.lake
+            )));
+        }
+        self.lake_to_write().await
+    }
+
+    fn folder(&self) -> Result<&Path> {
+        match self.lake.strip_prefix("file://").unwrap_or(&self.lake) {
+            url if url.contains("://") => Err(Error::config(format!(
+                "--lake takes a folder or s3://BUCKET[/PREFIX], not {url:?}"
+            ))),
+            folder => Ok(Path::new(folder)),
+        }
+    }
+}
+
+pub async fn kinesis() -> Result<Arc<dyn Stream>> {
+    let sdk = tidemark_aws::sdk_config().await;
+    sdk.region().ok_or_else(|| Error::config("Kinesis needs an AWS region; set AWS_REGION"))?;
+    Ok(Arc::new(KinesisStream::new(&sdk)))
+}

@@ -1,0 +1,151 @@
+//! Reads a stream as Lambda's mapping would, and may run beside it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::{StreamExt, stream};
+use jiff::{SignedDuration, Timestamp};
+use tidemark_ports::{Error, Result, Shard, Start, Stream};
+use tidemark_receipts::{ShardKey, Source};
+
+use crate::{Outcome, Writer};
+
+const CONCURRENT_SHARDS: usize = 8;
+const MAX_PAGE_RECORDS: u32 = 10_000;
+/// A shard takes five reads a second.
+const PAGE_PAUSE: SignedDuration = SignedDuration::from_millis(200);
+const LIST_EVERY: SignedDuration = SignedDuration::from_secs(10);
+
+pub struct Drain<'a> {
+    writer: &'a Writer,
+    kinesis: &'a dyn Stream,
+    name: &'a str,
+    listing: Option<Listing>,
+    iterators: BTreeMap<String, String>,
+    finished: BTreeSet<String>,
+    pub outcome: Outcome,
+}
+
+struct Listing {
+    created_at: Timestamp,
+    shards: Vec<Shard>,
+    listed_at: Timestamp,
+}
+
+struct Read {
+    outcome: Outcome,
+    next: Option<String>,
+    is_at_tip: bool,
+}
+
+impl<'a> Drain<'a> {
+    pub fn new(writer: &'a Writer, kinesis: &'a dyn Stream, name: &'a str) -> Result<Self> {
+        Source::stream(name)?;
+        let (iterators, finished, outcome) = Default::default();
+        Ok(Self { writer, kinesis, name, listing: None, iterators, finished, outcome })
+    }
+
+    /// Writes a page of every shard whose parents are finished, and says whether that has caught
+    /// up with the stream. After an error, the next step goes on from the receipts.
+    pub async fn step(&mut self) -> Result<bool> {
+        let listing = self.list().await?;
+        let is_unread = |id: &String| {
+            !self.finished.contains(id) && listing.shards.iter().any(|shard| shard.id == *id)
+        };
+        let ready = listing
+            .shards
+            .iter()
+            .filter(|shard| is_unread(&shard.id) && !shard.parents.iter().any(is_unread));
+        let ready: Vec<&Shard> = ready.collect();
+        let iterators: Vec<_> =
+            ready.iter().map(|shard| self.iterators.remove(&shard.id)).collect();
+        let reads = ready
+            .iter()
+            .zip(iterators)
+            .map(|(shard, iterator)| self.read(listing.created_at, shard, iterator));
+        let reads: Vec<Result<Read>> =
+            stream::iter(reads.collect::<Vec<_>>()).buffered(CONCURRENT_SHARDS).collect().await;
+
+        let (mut is_caught_up, mut needs_listing, mut failure) = (true, false, None);
+        for (shard, read) in ready.into_iter().zip(reads) {
+            match read {
+                Ok(read) => {
+                    self.outcome.add(&read.outcome);
+                    is_caught_up &= read.is_at_tip && !shard.closed && read.next.is_some();
+                    match read.next {
+                        Some(next) => _ = self.iterators.insert(shard.id.clone(), next),
+                        None => needs_listing |= self.finished.insert(shard.id.clone()),
+                    }
+                }
+                Err(error) => failure = Some(error),
+            }
+        }
+        let listed_at =
+            if needs_listing || failure.is_some() { Timestamp::MIN } else { listing.listed_at };
+        self.listing = Some(Listing { listed_at, ..listing });
+        if !is_caught_up {
+            self.writer.lake.clock().sleep(PAGE_PAUSE).await;
+        }
+        failure.map_or(Ok(is_caught_up), Err)
+    }
+
+    async fn list(&mut self) -> Result<Listing> {
+        let now = self.writer.lake.clock().now();
+        if let Some(recent) = self.listing.take_if(|listing| now < listing.listed_at + LIST_EVERY) {
+            return Ok(recent);
+        }
+        let created_at = self.created_at().await?;
+        if self.listing.as_ref().is_none_or(|old| old.created_at != created_at) {
+            (self.iterators, self.finished) = Default::default();
+        }
+        Ok(Listing { created_at, shards: self.kinesis.shards(self.name).await?, listed_at: now })
+    }
+
+    async fn created_at(&self) -> Result<Timestamp> {
+        let missing = || {
+            Error::config(format!(
+                "there is no stream {:?}; check its name and the AWS region",
+                self.name
+            ))
+        };
+        Ok(self.kinesis.describe(self.name).await?.ok_or_else(missing)?.created_at)
+    }
+
+    async fn read(
+        &self,
+        created_at: Timestamp,
+        shard: &Shard,
+        iterator: Option<String>,
+    ) -> Result<Read> {
+        let writer = self.writer.shard(self.name, ShardKey::new(created_at, &shard.id)?)?;
+        let is_new = iterator.is_none();
+        let iterator = match iterator {
+            Some(iterator) => iterator,
+            None => {
+                self.kinesis
+                    .seek(
+                        self.name,
+                        &shard.id,
+                        &writer.position().await?.map_or(Start::Oldest, Start::After),
+                    )
+                    .await?
+            }
+        };
+        // An iterator is asked for by name, and then stays with the stream that had the name.
+        if is_new && self.created_at().await? != created_at {
+            return Err(Error::failed(format!(
+                "the stream {} was deleted and made again",
+                self.name
+            )));
+        }
+        let page = self.kinesis.read(&iterator, MAX_PAGE_RECORDS).await?;
+        let outcome = if page.records.is_empty() {
+            Outcome::default()
+        } else {
+            writer.write(&page.records).await?
+        };
+        // Kinesis rounds how far behind a page is, so a large page may have more right after it.
+        let is_small = page.records.len() < 100
+            && page.records.iter().map(|record| record.data.len()).sum::<usize>() < 100_000;
+        Ok(Read { outcome, is_at_tip: page.behind.is_zero() && is_small, next: page.next })
+    }
+}
