@@ -7,6 +7,7 @@ mod output;
 mod pipeline;
 mod progress;
 mod proposal;
+mod search_ports;
 mod setup;
 
 use std::process::ExitCode;
@@ -14,7 +15,9 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use tidemark_ports::{ErrorKind, Result};
 
-use commands::{alter, as_of, dead_letters, drain, ingest, init, invoke, scan, snapshots, tables};
+use commands::{
+    alter, as_of, dead_letters, drain, index, ingest, init, invoke, scan, search, snapshots, tables,
+};
 use setup::Setup;
 
 #[global_allocator]
@@ -51,6 +54,11 @@ enum Command {
     AsOf(as_of::Arguments),
     /// Print a table's rows as JSON Lines
     Scan(scan::Arguments),
+    /// Print an index's best chunks for a query
+    Search(search::Arguments),
+    /// Sync, rebuild or verify a search index
+    #[command(subcommand)]
+    Index(index::Action),
     /// Show the records that could not be used, or feed them in again
     #[command(subcommand)]
     DeadLetters(dead_letters::Action),
@@ -78,6 +86,8 @@ async fn run(setup: &Setup, command: Command) -> Result<ExitCode> {
         Command::Snapshots(arguments) => snapshots::run(setup, arguments).await?,
         Command::AsOf(arguments) => return as_of::run(setup, arguments).await,
         Command::Scan(arguments) => return scan::run(setup, arguments).await,
+        Command::Search(arguments) => search::run(setup, arguments).await?,
+        Command::Index(action) => return index::run(setup, action).await,
         Command::DeadLetters(action) => dead_letters::run(setup, action).await?,
         Command::Alter(arguments) => alter::run(setup, arguments).await?,
     }

@@ -1,17 +1,24 @@
-//! The writer and the committer in one process.
+//! The writer, the committer and the indexer in one process.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use jiff::SignedDuration;
 use tidemark_committer::{Committer, Report};
 use tidemark_config::Config;
+use tidemark_indexer::Effort;
 use tidemark_lake::Lake;
 use tidemark_ports::{Result, Stream};
 use tidemark_receipts::Source;
 use tidemark_writer::{Outcome, Secret, Writer};
+use tokio::sync::Notify;
 
+use crate::commands::index::describe;
+use crate::search_ports::SearchPorts;
 use crate::setup::Setup;
+
+const INDEX_RETRY_PAUSE: SignedDuration = SignedDuration::from_secs(5);
 
 pub struct Pipeline<'a> {
     setup: &'a Setup,
@@ -19,6 +26,9 @@ pub struct Pipeline<'a> {
     pub lake: Lake,
     pub writer: Writer,
     committer: Committer,
+    committed: Notify,
+    /// `None` where a deployed indexer does the work, or there is no index.
+    search: Option<SearchPorts>,
 }
 
 impl<'a> Pipeline<'a> {
@@ -33,18 +43,59 @@ impl<'a> Pipeline<'a> {
         if let Some(stream) = stream {
             committer = committer.with_stream(stream);
         }
-        Ok(Self { setup, config, lake, writer, committer })
+        let search = if config.indexes.is_empty() {
+            None
+        } else if setup.is_on_aws() && setup.search_endpoint.is_none() {
+            tracing::info!(
+                "without --search-endpoint, the indexes are left to the deployed indexer"
+            );
+            None
+        } else {
+            Some(SearchPorts::open(setup, lake.clone()).await?)
+        };
+        Ok(Self { setup, config, lake, writer, committer, committed: Notify::new(), search })
     }
 
     pub async fn commit_due(&self, source: &Source, next_call: SignedDuration) -> Result<Report> {
-        self.committer.commit_due(source, next_call).await
+        let report = self.committer.commit_due(source, next_call).await;
+        // A failure of one table may hide a commit to another.
+        if !report.as_ref().is_ok_and(|report| report.commits.is_empty()) {
+            self.committed.notify_one();
+        }
+        report
     }
 
-    /// Commits all that the source has pending, and prints what was written.
+    /// Follows each commit, beside the committer so as not to hold it up.
+    pub async fn keep_indexing(&self) -> Infallible {
+        loop {
+            while let Err(error) = self.sync_indexes().await {
+                tracing::warn!("trying again: {error}");
+                self.lake.clock().sleep(INDEX_RETRY_PAUSE).await;
+            }
+            self.committed.notified().await;
+        }
+    }
+
+    /// One that fails holds back no other.
+    async fn sync_indexes(&self) -> Result<()> {
+        let Some(search) = &self.search else { return Ok(()) };
+        let mut outcome = Ok(());
+        for index in &self.config.indexes {
+            match search.sync(index, Effort::Follow).await {
+                Ok(report) if report.written + report.deleted == 0 => {}
+                Ok(report) => tracing::info!("index {}: {}", index.name, describe(&report)),
+                Err(error) => outcome = outcome.and(Err(error)),
+            }
+        }
+        outcome
+    }
+
+    /// Commits all that the source has pending, prints what was written, and indexes it.
     pub async fn finish(&self, source: &Source, outcome: &Outcome) -> Result<()> {
         let report = self.committer.commit_all(source).await?;
         outcome.warn();
-        self.setup.output().result(outcome, &summary(outcome, &report))
+        self.setup.output().result(outcome, &summary(outcome, &report))?;
+        self.sync_indexes().await
     }
 }
 

@@ -23,6 +23,9 @@ pub struct Setup {
     /// A folder, or s3://BUCKET[/PREFIX] for S3 and Glue
     #[arg(long, global = true, value_name = "DIR", default_value = "lake")]
     lake: String,
+    /// The OpenSearch Serverless collection that holds an s3:// lake's indexes
+    #[arg(long, global = true, value_name = "URL", env = "TIDEMARK_SEARCH_ENDPOINT")]
+    pub search_endpoint: Option<String>,
     /// Print JSON Lines
     #[arg(long, global = true)]
     json: bool,

@@ -36,6 +36,7 @@ pub async fn run(setup: &Setup, arguments: Arguments) -> Result<()> {
     tokio::select! {
         read = read(&pipeline, &mut drain, arguments.follow.then_some(pause)) => read?,
         Err(error) = keep_committing(&pipeline, &source, pause / 2) => return Err(error),
+        never = pipeline.keep_indexing(), if arguments.follow => match never {},
         interrupted = tokio::signal::ctrl_c() => interrupted.context("waiting for an interrupt")?,
     }
     pipeline.finish(&source, &drain.outcome).await

@@ -11,6 +11,7 @@ use tidemark_writer::{Secret, Writer};
 
 use crate::input::read_text;
 use crate::output::print_json;
+use crate::search_ports::SearchPorts;
 use crate::setup::{Setup, TableFlags, kinesis};
 
 #[derive(Args)]
@@ -28,6 +29,7 @@ pub struct Arguments {
 enum Function {
     Writer,
     Committer,
+    Indexer,
 }
 
 pub async fn run(setup: &Setup, arguments: Arguments) -> Result<()> {
@@ -47,6 +49,11 @@ pub async fn run(setup: &Setup, arguments: Arguments) -> Result<()> {
                 .into_iter()
                 .fold(Committer::new(setup.lake_to_write().await?, config), Committer::with_stream);
             print_json(&committer.handle(&Value::Null, Timestamp::MAX).await?)
+        }
+        Function::Indexer => {
+            let event = read_event(event)?;
+            let ports = SearchPorts::open(setup, setup.lake_to_write().await?).await?;
+            print_json(&ports.handle(&config.indexes, &event).await?)
         }
     }
 }

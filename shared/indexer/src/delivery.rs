@@ -58,7 +58,8 @@ impl Run<'_> {
         let missing: Vec<_> =
             digests.iter().copied().zip(texts).filter(|(digest, _)| seen.insert(*digest)).collect();
         let calls = Calls::new(&*indexer.embedder, indexer.lake.clock());
-        let on_each = || (indexer.on_progress)(Progress::Embedded);
+        let on_progress = self.on_progress;
+        let on_each = || on_progress(Progress::Embedded);
         let Embedded { vectors: paid, refused, error } =
             calls.embed_all(&missing, self.lease.deadline(), &on_each).await;
 

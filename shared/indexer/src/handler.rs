@@ -55,7 +55,7 @@ impl Indexer {
                 let deadline =
                     Some(stop_at - stop_at.duration_since(now) / sharing * (sharing - 1));
                 let options = SyncOptions { deadline, when_busy, ..SyncOptions::default() };
-                if let Err(error) = self.sync_into(index, options, report).await {
+                if let Err(error) = self.sync_into(index, options, report, &|_| {}).await {
                     tracing::error!(index = index.name, "{error}");
                     failed.push(&index.name);
                     first_error.get_or_insert(error);

@@ -12,15 +12,6 @@ pub struct Indexer {
     pub(crate) embedder: Arc<dyn Embedder>,
     pub(crate) search_index: Arc<dyn SearchIndex>,
     pub(crate) kept: KeptEmbeddings,
-    pub(crate) on_progress: Box<dyn Fn(Progress) + Send + Sync>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Progress {
-    /// This many more rows are about to be read.
-    RowsAhead(u64),
-    Row,
-    Embedded,
 }
 
 impl Indexer {
@@ -30,10 +21,6 @@ impl Indexer {
         search_index: Arc<dyn SearchIndex>,
     ) -> Self {
         let kept = KeptEmbeddings::new(lake.clone(), &embedder.model());
-        Self { lake, embedder, search_index, kept, on_progress: Box::new(|_| {}) }
-    }
-
-    pub fn with_progress(self, on_progress: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        Self { on_progress: Box::new(on_progress), ..self }
+        Self { lake, embedder, search_index, kept }
     }
 }

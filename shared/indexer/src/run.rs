@@ -20,6 +20,7 @@ pub(crate) struct Run<'a> {
     pub indexer: &'a Indexer,
     pub lease: Lease<'a>,
     pub report: &'a mut SyncReport,
+    pub on_progress: &'a (dyn Fn(Progress) + Sync),
 }
 
 impl Run<'_> {
@@ -103,7 +104,7 @@ impl Run<'_> {
         }
 
         let files = unread(take(&mut plan.added), &step.done);
-        (self.indexer.on_progress)(Progress::RowsAhead(
+        (self.on_progress)(Progress::RowsAhead(
             files.iter().map(|file| file.positions.len()).sum(),
         ));
         for file in files {
@@ -121,7 +122,7 @@ impl Run<'_> {
                 }
                 step.done.rows_of_file += 1;
                 self.deliver_if_full(generation, &step, &mut batch).await?;
-                (self.indexer.on_progress)(Progress::Row);
+                (self.on_progress)(Progress::Row);
             }
         }
         self.deliver(&generation.name, Some(step.to), batch).await?;

@@ -68,10 +68,27 @@ pub enum SyncStatus {
     OutOfTime,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub enum Progress {
+    /// This many more rows are about to be read.
+    RowsAhead(u64),
+    Row,
+    Embedded,
+}
+
 impl Indexer {
     pub async fn sync(&self, index: &IndexConfig, options: SyncOptions) -> Result<SyncReport> {
+        self.sync_with_progress(index, options, &|_| {}).await
+    }
+
+    pub async fn sync_with_progress(
+        &self,
+        index: &IndexConfig,
+        options: SyncOptions,
+        on_progress: &(dyn Fn(Progress) + Sync),
+    ) -> Result<SyncReport> {
         let mut report = SyncReport { index: index.name.clone(), ..SyncReport::default() };
-        self.sync_into(index, options, &mut report).await?;
+        self.sync_into(index, options, &mut report, on_progress).await?;
         Ok(report)
     }
 
@@ -80,6 +97,7 @@ impl Indexer {
         index: &IndexConfig,
         options: SyncOptions,
         report: &mut SyncReport,
+        on_progress: &(dyn Fn(Progress) + Sync),
     ) -> Result<()> {
         let SyncOptions { effort, mut when_busy, deadline } = options;
         let (file, clock) = (StateFile::new(&self.lake, &index.name), self.lake.clock());
@@ -128,7 +146,7 @@ impl Indexer {
                 when_busy = WhenBusy::Wait;
             }
 
-            let mut run = Run { indexer: self, lease, report };
+            let mut run = Run { indexer: self, lease, report, on_progress };
             let outcome = run.catch_up(index, std::mem::take(&mut rebuild)).await;
             let released = run.lease.release().await;
             match outcome {
