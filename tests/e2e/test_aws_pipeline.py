@@ -10,6 +10,7 @@ import aws_template
 from aws_pipeline import FIRST_SHARD, Pipeline
 from standins.binaries import Tidemark
 from standins.lambda_runtime import FunctionError
+from standins.process import wait_until
 
 CONFIG = """
 freshness = "5s"
@@ -88,10 +89,14 @@ def test_a_record_in_kinesis_becomes_a_row_and_a_search_hit(pipeline, table, tmp
     [letter] = tidemark("dead-letters", "list", "--lake", pipeline.lake)
     assert base64.b64decode(letter["data_base64"]) == b"not JSON"
 
-    pipeline.collection.refresh()
-    for mode in ("hybrid", "keyword", "vector"):
+    def search(mode):
         query = ("tickets", "charged twice", "--mode", mode)
         [answer] = tidemark("search", *query, "--lake", pipeline.lake)
+        return answer
+
+    # An answer has no watermark until the collection has had time to show the writes.
+    wait_until(lambda: search("keyword")["watermark"], "the index's watermark")
+    for answer in map(search, ("hybrid", "keyword", "vector")):
         assert (answer["hits"][0]["text"], answer["watermark"]) == (charged_twice, watermark)
 
 
