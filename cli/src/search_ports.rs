@@ -3,7 +3,8 @@
 use std::fs::{self, File, TryLockError};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
@@ -87,19 +88,20 @@ impl SearchPorts {
     }
 }
 
+/// A row counts once a text has been embedded for it, or once its batch must be over.
 fn show(progress: Progress) -> impl Fn(Step) + Sync {
-    let (read, shown) = (AtomicU64::new(0), AtomicU64::new(0));
+    let uncounted = AtomicU64::new(0);
+    let count_beyond = |uncounted: &AtomicU64, kept: u64| {
+        let fewer = |rows: u64| (rows > kept).then(|| rows - 1);
+        u64::from(uncounted.fetch_update(Relaxed, Relaxed, fewer).is_ok())
+    };
     move |step| match step {
         Step::RowsAhead(rows) => progress.add_total(rows),
         Step::Row => {
-            let done = read.fetch_add(1, Ordering::Relaxed).saturating_sub(ROWS_READ_AHEAD);
-            progress.set(shown.fetch_max(done, Ordering::Relaxed).max(done));
+            uncounted.fetch_add(1, Relaxed);
+            progress.advance(count_beyond(&uncounted, ROWS_READ_AHEAD));
         }
-        Step::Embedded => {
-            let done = (shown.load(Ordering::Relaxed) + 1).min(read.load(Ordering::Relaxed));
-            shown.store(done, Ordering::Relaxed);
-            progress.set(done);
-        }
+        Step::Embedded => progress.advance(count_beyond(&uncounted, 0)),
     }
 }
 

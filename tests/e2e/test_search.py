@@ -1,0 +1,252 @@
+"""Search on a local lake, with the real model and with PyIceberg as the other engine."""
+
+import json
+import subprocess
+import time
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+from pyiceberg.catalog.sql import SqlCatalog
+
+from standins.binaries import binary
+from standins.http_server import HttpServer, Response
+
+CONFIG = """
+[[table]]
+name = "kb.docs"
+event_time = "at"
+
+[[index]]
+name = "docs"
+table = "kb.docs"
+text = ["title", "text"]
+fields = ["lang", "tags", "author.rank"]
+"""
+FOREIGN_CONFIG = """
+[[index]]
+name = "chunks"
+table = "other.chunks"
+text = "chunk_text"
+key = "chunk_id"
+fields = ["price", "weight", "parts.name"]
+chunk_size = 0
+"""
+DOCS = [
+    {"id": "tides", "title": "Tides", "text": "The moon pulls the ocean.", "tags": ["sea", "sky"]},
+    {"id": "bread", "title": "Bread", "text": "Knead the dough, then bake it.", "lang": "en"},
+    {"id": "cats", "text": "Kittens sleep all day.", "lang": "en", "author": {"rank": 2}},
+    {"id": "blank", "text": "  "},
+]
+MODES = ["hybrid", "keyword", "vector"]
+
+
+def write_docs(tidemark, docs=DOCS):
+    (tidemark.folder / "tidemark.toml").write_text(CONFIG)
+    lines = [json.dumps({"at": "2024-05-01T10:00:00Z"} | doc) + "\n" for doc in docs]
+    (tidemark.folder / "docs.jsonl").write_text("".join(lines))
+
+
+@pytest.fixture
+def docs(tidemark):
+    write_docs(tidemark)
+    tidemark("ingest", "docs.jsonl")
+    return tidemark
+
+
+def keys(tidemark, index, query, *options):
+    [answer] = tidemark("search", index, query, *options)
+    return [hit["key"] for hit in answer["hits"]]
+
+
+def test_ingested_text_is_found_in_every_mode_with_the_tables_watermark(docs):
+    [table] = docs("tables")
+    for mode in MODES:
+        [answer] = docs("search", "docs", "baking dough", "--mode", mode, "--limit", 1)
+        [hit] = answer["hits"]
+        assert (answer["query"], answer["watermark"]) == ("baking dough", table["watermark"])
+        assert (hit["key"], hit["chunk"], hit["fields"]) == ("bread", 0, {"lang": "en"})
+        assert hit["text"] == "Bread\n\nKnead the dough, then bake it."
+
+    printed = docs.run("search", "docs", "baking dough").stdout
+    assert "Knead the dough" in printed
+    assert table["watermark"] in printed
+
+
+def test_the_model_finds_a_meaning_that_shares_no_word(docs):
+    assert keys(docs, "docs", "a napping pet", "--mode", "keyword") == []
+    [answer] = docs("search", "docs", "a napping pet", "--mode", "vector")
+    assert answer["hits"][0]["key"] == "cats"
+    # The cosine that ONNX Runtime gives, with Hugging Face's tokenizer.
+    assert answer["hits"][0]["score"] == pytest.approx(0.469, abs=0.005)
+
+
+def test_words_past_the_models_window_count(tidemark):
+    filler = "The committee met again and approved the minutes of its last meeting. " * 24
+    ending = "Volcanoes erupt with lava and ash."
+    write_docs(tidemark, [{"id": "plain", "text": filler}, {"id": "more", "text": filler + ending}])
+    tidemark("ingest", "docs.jsonl")
+    [answer] = tidemark("search", "docs", "magma eruption", "--mode", "vector")
+    more, plain = answer["hits"]
+    assert more["key"] == "more"
+    assert more["score"] > plain["score"] + 0.05
+
+
+def test_filters_match_lists_and_nested_numbers(docs):
+    def filtered(*filters):
+        return sorted(keys(docs, "docs", "anything", *(f"--filter={one}" for one in filters)))
+
+    assert filtered("tags=sky") == ["tides"]
+    assert filtered("lang=en") == ["bread", "cats"]
+    assert filtered("lang=en", "author.rank=2") == ["cats"]
+    assert filtered("lang=fr") == []
+
+
+def test_a_dash_reads_one_query_a_line(docs):
+    answers = docs("search", "docs", "-", "--mode", "keyword", stdin="moon\n\nkittens\n")
+    found = [(answer["query"], [hit["key"] for hit in answer["hits"]]) for answer in answers]
+    assert found == [("moon", ["tides"]), ("", []), ("kittens", ["cats"])]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (["search", "doc", "moon"], 'did you mean "docs"?'),
+        (["index", "sync", "doc"], 'did you mean "docs"?'),
+        (["search", "docs", "moon", "--filter", "lang"], "FIELD=VALUE"),
+        (["search", "docs", "moon", "--filter", "title=x"], "add it to `fields`"),
+        (["search", "docs", "moon", "--limit", "0"], "from 1 to 10000"),
+    ],
+)
+def test_a_bad_command_says_how_to_fix_it(docs, arguments, advice):
+    assert advice in docs.run(*arguments, status=2).stderr
+
+
+def test_keywords_and_rebuilds_need_no_model(docs, tmp_path):
+    docs.environment |= {"HF_HUB_CACHE": str(tmp_path / "empty"), "HF_HUB_OFFLINE": "1"}
+    [report] = docs("index", "rebuild", "docs")
+    assert (report["chunks"], report["embedded"], report["reused"]) == (3, 0, 3)
+    assert keys(docs, "docs", "moon", "--mode", "keyword") == ["tides"]
+    assert "HF_HUB_OFFLINE" in docs.run("search", "docs", "moon", status=2).stderr
+
+
+def test_a_download_that_is_not_the_model_is_refused(docs, tmp_path):
+    tokens = []
+
+    class Mirror(HttpServer):
+        def respond(self, request):
+            tokens.append(request.headers["Authorization"])
+            return Response(200, b"<html>Please sign in</html>")
+
+    cache = tmp_path / "cache"
+    with Mirror() as mirror:
+        docs.environment |= {"HF_ENDPOINT": mirror.url, "HF_TOKEN": "dummy"}
+        docs.environment |= {"HF_HUB_CACHE": str(cache), "HF_HUB_OFFLINE": "0"}
+        assert "SHA-256" in docs.run("search", "docs", "moon", status=1).stderr
+    assert tokens == ["Bearer dummy"]
+    assert not [path for path in cache.rglob("*") if path.is_file()]
+
+
+def test_a_killed_run_is_taken_up_by_two_at_once(tidemark):
+    write_docs(tidemark, [{"id": n, "text": f"Note number {n}."} for n in range(600)])
+
+    def start(*arguments):
+        command = [binary("tidemark"), *arguments, "--json"]
+        options = {"cwd": tidemark.folder, "env": tidemark.environment}
+        return subprocess.Popen(command, stdout=subprocess.PIPE, **options)
+
+    with start("ingest", "docs.jsonl") as killed:
+        while killed.poll() is None and not any(tidemark.folder.glob("lake/indexes/**/*.v1")):
+            time.sleep(0.02)
+        killed.kill()
+    with start("index", "sync", "docs") as first, start("index", "sync", "docs") as second:
+        reports = [json.loads(process.communicate()[0]) for process in (first, second)]
+    assert sum(report["embedded"] for report in reports) < 600
+    assert tidemark("index", "verify", "docs")[0]["chunks"] == 600
+
+
+def chunks(**texts):
+    rows = [
+        {"chunk_id": key, "chunk_text": text, "price": Decimal("1.50"), "weight": 2.0}
+        | {"parts": [{"name": key}, {"name": "common"}]}
+        for key, text in texts.items()
+    ]
+    return pa.Table.from_pylist(rows)
+
+
+@pytest.fixture
+def foreign(tidemark):
+    """A table that only PyIceberg writes."""
+    (tidemark.folder / "tidemark.toml").write_text(FOREIGN_CONFIG)
+    lake = tidemark.folder / "lake"
+    lake.mkdir()
+    catalog = SqlCatalog("default", uri=f"sqlite:///{lake}/catalog.db", warehouse=f"file://{lake}")
+    catalog.create_namespace("other")
+    rows = chunks(a="ebb tide", b="flood tide")
+    table = catalog.create_table("other.chunks", rows.schema)
+    table.append(rows)
+    return table
+
+
+def sync(tidemark):
+    [report] = tidemark("index", "sync", "chunks")
+    assert tidemark("index", "verify", "chunks")[0]["chunks"] == report["chunks"]
+    return report
+
+
+def words(tidemark, query, *options):
+    return sorted(keys(tidemark, "chunks", query, "--mode", "keyword", *options))
+
+
+def test_another_engines_edits_deletes_and_rollback_reach_the_index(tidemark, foreign):
+    assert sync(tidemark)["embedded"] == 2
+    original = foreign.current_snapshot().snapshot_id
+
+    foreign.overwrite(chunks(a="neap tide"), "chunk_id = 'a'")
+    [verdict] = tidemark("index", "verify", "chunks", status=1)
+    assert (verdict["missing"], verdict["stale"]) == (1, 1)
+    assert sync(tidemark)["embedded"] == 1
+    assert (words(tidemark, "ebb"), words(tidemark, "neap")) == ([], ["a"])
+
+    foreign.delete("chunk_id = 'b'")
+    sync(tidemark)
+    assert words(tidemark, "tide") == ["a"]
+
+    foreign.manage_snapshots().rollback_to_snapshot(original).commit()
+    assert sync(tidemark)["embedded"] == 0
+    assert (words(tidemark, "ebb flood"), words(tidemark, "neap")) == (["a", "b"], [])
+
+
+def test_a_renamed_column_and_a_rewritten_file_cost_nothing(tidemark, foreign):
+    sync(tidemark)
+    foreign.overwrite(foreign.scan().to_arrow())
+    with foreign.update_schema() as update:
+        update.rename_column("chunk_text", "body")
+    report = sync(tidemark)
+    assert (report["chunks"], report["written"], report["deleted"]) == (2, 0, 0)
+
+
+def test_filters_match_decimals_doubles_and_fields_inside_lists(tidemark, foreign):
+    sync(tidemark)
+    for matching in ("price=1.50", "weight=2", "weight=2.0", "parts.name=common"):
+        assert words(tidemark, "tide", "--filter", matching) == ["a", "b"]
+    assert words(tidemark, "tide", "--filter", "parts.name=b") == ["b"]
+
+
+def test_drain_follow_indexes_what_it_commits(aws, stream, tidemark):
+    (tidemark.folder / "tidemark.toml").write_text('freshness = "1s"' + CONFIG)
+    command = [binary("tidemark"), "drain", "--stream", stream, "--follow"]
+    search = [binary("tidemark"), "search", "docs", "moon", "--mode", "keyword"]
+    with subprocess.Popen(command, cwd=tidemark.folder, env=aws.environment()) as drain:
+        try:
+            for doc in (DOCS[0], {"id": "later", "text": "The moon again."}):
+                record = json.dumps(doc | {"at": "2024-05-01T10:00:00Z"})
+                aws.client("kinesis").put_record(StreamName=stream, Data=record, PartitionKey="k")
+                found = ""
+                while f". {doc['id']} (" not in found:
+                    assert drain.poll() is None
+                    time.sleep(0.2)
+                    run = subprocess.run(search, cwd=tidemark.folder, capture_output=True)
+                    found = run.stdout.decode()
+        finally:
+            drain.kill()
