@@ -17,6 +17,8 @@ use crate::schema::Declarations;
 use crate::values::Why;
 use crate::{Cause, Kind, TimeReader, Value};
 
+const CELLS_PER_RESCUED_VALUE: usize = 16;
+
 pub enum Unfit {
     /// The value can be rescued.
     Value(Why),
@@ -228,12 +230,7 @@ impl Column {
         fitting: &mut Fitting,
     ) -> Result<(), Unfit> {
         fitting.cells += self.cells;
-        if fitting.cells > 2 * MAX_CELLS {
-            let cause = Cause::new(format!(
-                "the record's lists would fill more than {MAX_CELLS} cells, nulls included"
-            ));
-            return Err(Unfit::Record(cause.into()));
-        }
+        fitting.check_cells()?;
         match value.kind() {
             Kind::Null if self.field.required => return Err(self.refuse("it holds a null")),
             Kind::Null => self.resize(self.len() + 1),
@@ -289,6 +286,17 @@ impl Content {
 }
 
 impl Fitting {
+    #[inline]
+    pub fn check_cells(&self) -> Result<(), Unfit> {
+        if self.cells <= 2 * MAX_CELLS {
+            return Ok(());
+        }
+        let cause = Cause::new(format!(
+            "the record's lists and rescued values would fill more than {MAX_CELLS} cells, nulls included"
+        ));
+        Err(Unfit::Record(cause.into()))
+    }
+
     #[cold]
     pub fn rescue(
         &mut self,
@@ -297,6 +305,8 @@ impl Fitting {
         column: Option<&Arc<str>>,
     ) -> &mut Rescued {
         let (place, json) = (place.to_string(), value.json().to_owned());
+        // A place repeats the keys above it, so rescued text can be far larger than its record.
+        self.cells += CELLS_PER_RESCUED_VALUE + (place.len() + json.len()) / 4;
         self.rescued.push_mut(Rescued {
             place,
             json,

@@ -80,6 +80,7 @@ impl Object {
             } else if !value.is_empty() {
                 fitting.has_new_field = true;
                 fitting.rescue(&place, value, None);
+                fitting.check_cells()?;
             }
         }
         match self
@@ -125,7 +126,7 @@ impl Object {
             fitting.rescued.truncate(rescued_before);
         }
         fitting.rescue(place, value, Some(&column.path));
-        Ok(())
+        fitting.check_cells()
     }
 
     /// Columns that are shorter stay so, until they are finished.

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use tidemark_lake::base64::Base64;
 use tidemark_ports::TableName;
 use tidemark_receipts::DeadLetter;
+use tidemark_records::limits::MAX_INNER_RECORDS;
 use tidemark_records::{Cause, DocumentId, Documents, Payload, log_events, unwrap_record};
 
 use super::{Entry, Inputs};
@@ -15,6 +16,9 @@ pub const MAX_BATCH_BYTES: usize = 16 << 20;
 const MAX_BATCH_ITEMS: usize = 200_000;
 /// What all entries' transforms may make of one record and those inside it.
 const MAX_RECORD_GROWTH_BYTES: usize = 96 << 20;
+const MAX_RECORD_GROWTH_VALUES: usize = 1_000_000;
+/// Each log event repeats its group's names, so events can be far larger than their record.
+const MAX_LOG_EVENT_BYTES: usize = 48 << 20;
 /// A batch also ends after this many runaway transforms, so that it makes progress before Lambda
 /// ends it. Within one record, the rest are then refused untried.
 const MAX_SLOW_FAILURES: usize = 10;
@@ -65,6 +69,7 @@ struct Scratch {
 /// The stage's state when the input at hand began.
 struct Start {
     text_bytes: usize,
+    values: usize,
     slow_failures: usize,
 }
 
@@ -100,13 +105,27 @@ impl<'a> Stage<'a> {
     }
 
     fn add_input(&mut self, scratch: &mut Scratch) {
-        let start =
-            Start { text_bytes: self.documents.text_bytes(), slow_failures: self.slow_failures };
+        let start = Start {
+            text_bytes: self.documents.text_bytes(),
+            values: self.documents.count(),
+            slow_failures: self.slow_failures,
+        };
+        // The parts of an aggregate share the record's limits.
+        let (mut log_room, mut values_room) = (MAX_LOG_EVENT_BYTES, MAX_INNER_RECORDS);
         let mut payloads = std::mem::take(&mut scratch.payloads);
         unwrap_record(self.inputs.data(self.taken), &mut payloads);
         for Payload { original, text } in payloads.drain(..) {
             let mut values = std::mem::take(&mut scratch.values);
-            match text.and_then(|text| self.parse(&text, &mut values)) {
+            let parsed = text.and_then(|text| {
+                let is_whole = self.parse(&text, &mut values, &mut log_room)?;
+                values_room = values_room.checked_sub(values.len()).ok_or_else(|| {
+                    Cause::new(format!(
+                        "the record holds more than {MAX_INNER_RECORDS} JSON values"
+                    ))
+                })?;
+                Ok(is_whole)
+            });
+            match parsed {
                 Ok(true) => self.add_record(values[0], Original::Bytes(original), &start, scratch),
                 Ok(false) => values.iter().for_each(|value| {
                     self.add_record(*value, Original::Part(*value), &start, scratch)
@@ -123,17 +142,20 @@ impl<'a> Stage<'a> {
     }
 
     /// Sets `values` to the records in the text, and says whether the text is just one record.
-    fn parse(&mut self, text: &[u8], values: &mut Vec<DocumentId>) -> Result<bool, Cause> {
+    fn parse(
+        &mut self,
+        text: &[u8],
+        values: &mut Vec<DocumentId>,
+        room: &mut usize,
+    ) -> Result<bool, Cause> {
         values.clear();
         self.documents.parse(text, values)?;
         if values.iter().all(|value| log_events(self.documents.get(*value)).is_none()) {
             return Ok(values.len() == 1);
         }
-        let limit = self.documents.text_bytes() + MAX_RECORD_GROWTH_BYTES / 2;
         for value in std::mem::take(values) {
-            let mut room = limit.saturating_sub(self.documents.text_bytes());
             let fit =
-                |event: String| room.checked_sub(event.len()).map(|left| (room = left, event).1);
+                |event: String| room.checked_sub(event.len()).map(|left| (*room = left, event).1);
             let Some(events) = log_events(self.documents.get(value))
                 .map(|events| events.map(fit).collect::<Option<Vec<_>>>())
             else {
@@ -162,7 +184,8 @@ impl<'a> Stage<'a> {
                 continue;
             }
             let has_run_away = self.slow_failures - start.slow_failures >= MAX_SLOW_FAILURES
-                || self.documents.text_bytes() - start.text_bytes > MAX_RECORD_GROWTH_BYTES;
+                || self.documents.text_bytes() - start.text_bytes > MAX_RECORD_GROWTH_BYTES
+                || self.documents.count() - start.values > MAX_RECORD_GROWTH_VALUES;
             let shaped = if has_run_away && entry.config.transform.is_some() {
                 Err(Cause::new("the transform was not run: it passed its limits on other parts of the same record").into())
             } else {
