@@ -11,7 +11,13 @@ pub fn log_events(document: Value<'_>) -> Option<impl Iterator<Item = String>> {
     let (first_key, _) = document.fields().next()?;
     if !matches!(
         &*first_key.text(),
-        "messageType" | "owner" | "logGroup" | "logStream" | "subscriptionFilters" | "logEvents"
+        "messageType"
+            | "owner"
+            | "logGroup"
+            | "logStream"
+            | "subscriptionFilters"
+            | "logEvents"
+            | "policyLevel"
     ) {
         return None;
     }
@@ -30,8 +36,9 @@ pub fn log_events(document: Value<'_>) -> Option<impl Iterator<Item = String>> {
     let [owner, group, stream] =
         ["owner", "logGroup", "logStream"].map(|name| json_of(document, name));
     Some(events.items().filter(move |_| is_data).map(move |event| {
-        let [id, timestamp, message] = ["id", "timestamp", "message"].map(|name| json_of(event, name));
-        let log = format!(r#""_log":{{"id":{id},"timestamp":{timestamp},"owner":{owner},"group":{group},"stream":{stream}}}"#);
+        let [id, timestamp, message, fields] =
+            ["id", "timestamp", "message", "extractedFields"].map(|name| json_of(event, name));
+        let log = format!(r#""_log":{{"id":{id},"timestamp":{timestamp},"owner":{owner},"group":{group},"stream":{stream},"fields":{fields}}}"#);
         match event.get("message").and_then(|message| object_without_end(&message.text())) {
             Some(fields) => format!("{fields},{log}}}"),
             None => format!(r#"{{"timestamp":{timestamp},"message":{message},{log}}}"#),

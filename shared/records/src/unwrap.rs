@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use bytes::Bytes;
-use flate2::read::{MultiGzDecoder, ZlibDecoder};
+use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
 use md5::{Digest, Md5};
 use prost::encoding::{DecodeContext, WireType, bytes::merge, decode_key, skip_field};
 

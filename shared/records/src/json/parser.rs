@@ -30,7 +30,15 @@ impl<'a> Parser<'a> {
             return Ok(None);
         }
         let first = self.tokens.len();
-        self.value(0).map(|()| Some(first))
+        self.value(0)?;
+        // Without this, text such as "12-25" would be two numbers.
+        let is_bare = matches!(self.tokens[first].kind, Kind::Null | Kind::Boolean | Kind::Number);
+        match self.text.get(self.at) {
+            Some(byte) if is_bare && !b" \n\r\t\"[{".contains(byte) => {
+                Err(Fault::Syntax("expected white space between two values"))
+            }
+            _ => Ok(Some(first)),
+        }
     }
 
     /// Skips white space.

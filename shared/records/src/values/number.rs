@@ -1,3 +1,6 @@
+use std::fmt::LowerExp;
+use std::str::FromStr;
+
 use super::Why;
 
 const NOT_A_NUMBER: Why = "it is not a plain number, such as 1234.5";
@@ -75,19 +78,19 @@ pub fn decimal(text: &str, precision: u32, scale: u32) -> Result<i128, Why> {
     }
 }
 
-/// Reads a float or a double. A whole number must be exact. So must any other, to as many
-/// digits as it was written with, unless `may_round`.
+/// Reads a float or a double. It must print as the number that was written, in its shortest form
+/// or to as many digits. With `may_round`, only a whole number must.
 #[inline]
 pub fn float<T>(text: &str, safe_digits: usize, may_round: bool) -> Result<T, Why>
 where
-    T: std::str::FromStr + Into<f64> + Copy,
+    T: FromStr + LowerExp + Into<f64> + Copy,
 {
     let value: T = text.parse().or_else(|_| text.trim().parse()).map_err(|_| NOT_A_NUMBER)?;
     let wide: f64 = value.into();
     if text.len() <= safe_digits && wide.is_normal() {
         return Ok(value);
     }
-    check_float(text, wide, may_round).map(|()| value)
+    check_float(text, value, may_round).map(|()| value)
 }
 
 #[inline]
@@ -95,7 +98,12 @@ pub fn double(text: &str, may_round: bool) -> Result<f64, Why> {
     float(text, SAFE_DOUBLE_DIGITS, may_round)
 }
 
-fn check_float(text: &str, value: f64, may_round: bool) -> Result<(), Why> {
+fn check_float(
+    text: &str,
+    narrow: impl LowerExp + Into<f64> + Copy,
+    may_round: bool,
+) -> Result<(), Why> {
+    let value: f64 = narrow.into();
     if matches!(text, "0" | "0.0") {
         return Ok(());
     }
@@ -108,10 +116,10 @@ fn check_float(text: &str, value: f64, may_round: bool) -> Result<(), Why> {
     } else if value == 0.0 {
         written.digits.is_empty()
     } else if !text.contains(['.', 'e', 'E']) {
-        reads_as(format!("{value:.0}"))
+        reads_as(format!("{value:.0}")) || reads_as(format!("{narrow:e}"))
     } else {
         may_round
-            || reads_as(format!("{value:e}"))
+            || reads_as(format!("{narrow:e}"))
             || reads_as(format!(
                 "{value:.*e}",
                 (written.digits.len() - 1).min(usize::from(u8::MAX))

@@ -9,13 +9,16 @@ use jiff::tz::{Offset, TimeZone};
 use super::Why;
 
 const UNKNOWN: Why = "it is not a time in a known spelling; set time_format";
-const LONGEST_SPELLING: usize = 80;
+const ABBREVIATED_ZONE: Why =
+    "it is ambiguous: zones share abbreviations; set time_format and timezone";
+const LONGEST_SPELLING: usize = 100;
 
-const DATES_WITH_NAMES: [&str; 12] = [
+const DATES_WITH_NAMES: [&str; 13] = [
     "%d %b %Y",
     "%d %B %Y",
     "%d-%b-%Y",
     "%d/%b/%Y",
+    "%Y-%b-%d",
     "%b %d, %Y",
     "%B %d, %Y",
     "%b %d %Y",
@@ -39,18 +42,33 @@ impl Written {
     fn new(clock: DateTime, offset: Option<Offset>) -> Self {
         Self { clock, offset, is_exact: true }
     }
+}
 
-    pub fn from_fields(fields: BrokenDownTime) -> Option<Self> {
-        if let Some(instant) = fields.timestamp() {
-            return Some(Self::new(Offset::UTC.to_datetime(instant), Some(Offset::UTC)));
-        }
-        let named = fields
-            .iana_time_zone()
-            .map(|_| fields.to_zoned().map(|zoned| zoned.offset()))
-            .transpose()
-            .ok()?;
-        Some(Self::new(fields.to_datetime().ok()?, named.or(fields.offset())))
+pub fn by_pattern(pattern: &str, text: &str) -> Option<Written> {
+    let fields = strtime::parse(pattern, text).ok()?;
+    if let Some(instant) = fields.timestamp() {
+        return Some(Written::new(Offset::UTC.to_datetime(instant), Some(Offset::UTC)));
     }
+    let clock = fields.to_datetime().ok()?;
+    // %Y would take "26" for the year 26.
+    if clock.year() < 1000 && !text.contains(&format!("{:04}", clock.year())) {
+        return None;
+    }
+    let named = fields.iana_time_zone().map(|_| fields.to_zoned().map(|zoned| zoned.offset()));
+    Some(Written::new(clock, named.transpose().ok()?.or(fields.offset())))
+}
+
+/// Whether the pattern writes nothing but digits, and no fewer than the text has.
+pub fn is_as_long_in_digits(pattern: &str, text: &str) -> bool {
+    strtime::format(pattern, DateTime::MAX).is_ok_and(|sample| {
+        sample.len() >= text.len() && sample.bytes().all(|byte| byte.is_ascii_digit())
+    })
+}
+
+/// The library reads second 60 as 59.
+#[inline]
+pub fn is_leap_second(time: Time, text: &str) -> bool {
+    time.second() == 59 && text.contains(":60")
 }
 
 /// RFC 3339 and its kin: a `T` or a space, with or without a time and an offset.
@@ -83,12 +101,14 @@ pub fn other(text: &str) -> Result<Written, Why> {
     if text.len() > LONGEST_SPELLING {
         return Err(UNKNOWN);
     }
+    // Locales put a space that does not break before "PM".
+    let text = &text.replace(['\u{a0}', '\u{202f}'], " ");
+    let reordered = with_year_before_time(text);
     let (date, rest) = match numeric_date(text) {
         Some((date, rest)) => (date?, rest),
-        None => match DATES_WITH_NAMES.iter().find_map(|pattern| date_with_name(pattern, text)) {
-            Some(found) => found,
-            None => return Err(UNKNOWN),
-        },
+        None => {
+            date_with_name(text).or_else(|| date_with_name(reordered.as_deref()?)).ok_or(UNKNOWN)?
+        }
     };
     let rest = rest.trim_start_matches([' ', ',', ':', 'T', 't']);
     let (time, zone) =
@@ -96,7 +116,11 @@ pub fn other(text: &str) -> Result<Written, Why> {
     let clock = date.to_datetime(time);
     let offset = match zone.trim() {
         "" => None,
-        zone => Some(read_zone(zone, clock).or_else(|| mail_offset(text)).ok_or(UNKNOWN)?),
+        zone => Some(read_zone(zone, clock).or_else(|| mail_offset(text)).ok_or_else(|| {
+            let is_abbreviation =
+                (3..=5).contains(&zone.len()) && zone.bytes().all(|byte| byte.is_ascii_uppercase());
+            if is_abbreviation { ABBREVIATED_ZONE } else { UNKNOWN }
+        })?),
     };
     Ok(Written::new(clock, offset))
 }
@@ -104,7 +128,7 @@ pub fn other(text: &str) -> Result<Written, Why> {
 /// Microseconds since midnight.
 pub fn time_of_day(text: &str) -> Result<i64, Why> {
     match leading_time(text.trim()) {
-        Some((time, "")) if time.nanosecond() == 0 => {
+        Some((time, "")) if time.nanosecond() == 0 && !is_leap_second(time, text) => {
             Ok(time.duration_since(Time::midnight()).as_micros() as i64)
         }
         _ => Err("it is not a time of day to the microsecond, such as 13:45:00"),
@@ -138,30 +162,64 @@ fn numeric_date(text: &str) -> Option<(Result<Date, Why>, &str)> {
     Some((date, rest))
 }
 
-fn date_with_name<'a>(pattern: &str, text: &'a str) -> Option<(Date, &'a str)> {
-    let (fields, length) = BrokenDownTime::parse_prefix(pattern, text).ok()?;
-    // The pattern would take "26" for the year 26.
-    Some((fields.to_date().ok().filter(|date| date.year() >= 1000)?, &text[length..]))
+fn date_with_name(text: &str) -> Option<(Date, &str)> {
+    DATES_WITH_NAMES.iter().find_map(|pattern| {
+        let (fields, length) = BrokenDownTime::parse_prefix(pattern, text).ok()?;
+        // The pattern would take "26" for the year 26.
+        Some((fields.to_date().ok().filter(|date| date.year() >= 1000)?, &text[length..]))
+    })
 }
 
 fn leading_time(text: &str) -> Option<(Time, &str)> {
     TIMES_OF_DAY.iter().find_map(|pattern| {
         let (fields, length) = BrokenDownTime::parse_prefix(pattern, text).ok()?;
-        Some((fields.to_time().ok()?, &text[length..]))
+        let rest = &text[length..];
+        // "12:00 America/Lima" is not in the morning.
+        let is_inside_word = pattern.ends_with("%p") && rest.starts_with(char::is_alphabetic);
+        Some((fields.to_time().ok().filter(|_| !is_inside_word)?, rest))
     })
 }
 
 /// `UTC`, an offset, or a name such as `Europe/Paris`. Abbreviations such as `IST` are ambiguous.
 fn read_zone(zone: &str, clock: DateTime) -> Option<Offset> {
-    let upper = zone.to_uppercase();
-    // Go prints "+0000 UTC", and JavaScript "GMT+0100".
-    let offset = upper.trim_start_matches("UTC").trim_start_matches("GMT").split(' ').next()?;
-    match offset {
-        "" | "Z" => Some(Offset::UTC),
-        _ if zone.contains('/') => offset_in(&TimeZone::get(zone).ok()?, clock).ok(),
-        _ => ["%z", "%:z", "%:::z"]
-            .iter()
-            .find_map(|pattern| strtime::parse(pattern, offset).ok()?.offset()),
+    if zone.contains('/')
+        && let Ok(zone) = TimeZone::get(zone)
+    {
+        return offset_in(&zone, clock).ok();
+    }
+    // JavaScript prints "GMT+0100 (CET)", and Go "+0100 CET m=+0.5".
+    let upper = zone.split(" (").next()?.split(" m=").next()?.to_uppercase();
+    let rest = ["UTC", "GMT", "Z"].iter().find_map(|name| upper.strip_prefix(name));
+    let mut words = rest.unwrap_or(&upper).split_whitespace();
+    let Some(offset) = words.next() else { return rest.map(|_| Offset::UTC) };
+    // Go repeats the offset's hours for a zone that has no abbreviation.
+    let is_name = |word: &str| {
+        (word.len() > 2 && word.bytes().all(|byte| byte.is_ascii_alphabetic()))
+            || offset.starts_with(word)
+    };
+    if !words.all(is_name) {
+        return None;
+    }
+    let offset = match offset.as_bytes() {
+        [b'+' | b'-', _] | [b'+' | b'-', _, b':', ..] => {
+            format!("{}0{}", &offset[..1], &offset[1..])
+        }
+        _ => offset.to_owned(),
+    };
+    ["%z", "%:z", "%:::z"]
+        .iter()
+        .find_map(|pattern| strtime::parse(pattern, &offset).ok()?.offset())
+}
+
+/// `date`, C and Java put the year last: `Wed Mar 4 12:00:00 UTC 2026`.
+fn with_year_before_time(text: &str) -> Option<String> {
+    match text.split_whitespace().collect::<Vec<_>>()[..] {
+        [weekday, month, day, ref time @ .., year]
+            if time.first()?.contains(':') && year.len() == 4 =>
+        {
+            Some(format!("{weekday} {month} {day} {year} {}", time.join(" ")))
+        }
+        _ => None,
     }
 }
 

@@ -1,8 +1,7 @@
-use std::ops::RangeInclusive;
+use std::ops::Range;
 
 use jiff::SignedDuration;
 use jiff::civil::{self, DateTime};
-use jiff::fmt::strtime;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use tidemark_config::{EpochUnit, TableConfig, TimeFormat};
 
@@ -11,14 +10,17 @@ use super::{Why, number};
 
 const EPOCH: DateTime = civil::date(1970, 1, 1).at(0, 0, 0, 0);
 /// The years 1 to 9999, which every engine reads.
-const SECONDS_IN_RANGE: RangeInclusive<i64> = -62_135_596_800..=253_402_300_799;
+const IN_RANGE: Range<SignedDuration> =
+    SignedDuration::from_secs(-62_135_596_800)..SignedDuration::from_secs(253_402_300_800);
+const NO_MATCH: Why = "it does not match time_format";
 const OUT_OF_RANGE: Why = "it is outside the years 1 to 9999";
 
 /// A point on a clock, counted from 1970.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Instant {
     since_epoch: SignedDuration,
-    /// False for digits below a nanosecond, and for a local time that the zone repeats or skips.
+    /// False for digits below a nanosecond, a leap second, and a local time that the zone repeats
+    /// or skips.
     is_exact: bool,
 }
 
@@ -99,9 +101,14 @@ impl TimeReader {
     }
 
     fn read(&self, text: &str) -> Result<Written, Why> {
-        let text = text.trim();
+        let mut written = self.read_spelling(text.trim())?;
+        written.is_exact &= !spellings::is_leap_second(written.clock.time(), text);
+        Ok(written)
+    }
+
+    fn read_spelling(&self, text: &str) -> Result<Written, Why> {
         if let TimeFormat::Pattern(pattern) = &self.format
-            && let Some(written) = strtime::parse(pattern, text).ok().and_then(Written::from_fields)
+            && let Some(written) = spellings::by_pattern(pattern, text)
         {
             return Ok(written);
         }
@@ -110,12 +117,18 @@ impl TimeReader {
         }
         match (number::scaled_down(text, 0), &self.format) {
             (Ok(_), TimeFormat::Epoch(unit)) => from_epoch(text, *unit),
+            // A mistyped "20261304" must not pass for a day in 1970.
+            (Ok(_), TimeFormat::Pattern(pattern))
+                if spellings::is_as_long_in_digits(pattern, text) =>
+            {
+                Err(NO_MATCH)
+            }
             (Ok(_), _) if spellings::may_be_compact_date(text) => {
                 Err("it is ambiguous: a date without separators, or an epoch time; set time_format")
             }
             (Ok((whole, _)), _) => from_epoch(text, unit_by_size(whole)),
             // A date whose order seems plain may still not be in the order that the user set.
-            (Err(_), TimeFormat::Pattern(_)) => Err("it does not match time_format"),
+            (Err(_), TimeFormat::Pattern(_)) => Err(NO_MATCH),
             (Err(_), _) => spellings::other(text),
         }
     }
@@ -139,7 +152,7 @@ fn from_epoch(text: &str, unit: EpochUnit) -> Result<Written, Why> {
 }
 
 fn in_range(since_epoch: SignedDuration, is_exact: bool) -> Result<Instant, Why> {
-    if SECONDS_IN_RANGE.contains(&since_epoch.as_secs()) {
+    if IN_RANGE.contains(&since_epoch) {
         Ok(Instant { since_epoch, is_exact })
     } else {
         Err(OUT_OF_RANGE)
