@@ -86,6 +86,11 @@ fn parse(text: &str, depth: usize) -> Result<ColumnType, String> {
                 if name.is_empty() || fields.iter().any(|(other, _)| same_name(other, name)) {
                     return Err(format!("each field of {text:?} needs a name of its own"));
                 }
+                if name.contains(['.', '"', '`']) {
+                    return Err(format!(
+                        "write the field names of {text:?} without dots or quotes"
+                    ));
+                }
                 fields.push((name.to_owned(), *inner(field_type.trim_start_matches([':', ' ']))?));
             }
             return Ok(ColumnType::Struct(fields));

@@ -51,12 +51,26 @@ impl FromStr for FieldPath {
             || format!("{text:?} is not a field; write a dotted path such as \"user.id\"");
         let trimmed = text.trim();
         // People used to JSONPath or jq lead with "$." or ".".
-        let mut rest = trimmed.strip_prefix("$.").or(trimmed.strip_prefix('.')).unwrap_or(trimmed);
+        let mut rest = trimmed
+            .strip_prefix("$.")
+            .or(trimmed.strip_prefix('.'))
+            .unwrap_or(trimmed)
+            .trim_start();
         let mut names = Vec::new();
         loop {
             let (name, after) = match rest.strip_prefix('"') {
                 Some(quoted) => quoted.split_once('"').ok_or_else(invalid)?,
-                None => rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len())),
+                None => {
+                    let (name, after) = rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len()));
+                    // Taken as a name, these would match nothing, and a redaction would not happen.
+                    if name.contains([',', '*']) {
+                        return Err(format!(
+                            "{text:?} is not one field; name each by itself, or put a name with \
+                             a comma or a star in double quotes"
+                        ));
+                    }
+                    (name.trim(), after)
+                }
             };
             if name.is_empty() {
                 return Err(invalid());
@@ -65,7 +79,7 @@ impl FromStr for FieldPath {
             // A path passes through lists anyway, so "items[].price" is "items.price".
             match after.trim_start_matches("[]").trim_start_matches("[*]") {
                 "" => return Ok(Self(names)),
-                more => rest = more.strip_prefix('.').ok_or_else(invalid)?,
+                more => rest = more.strip_prefix('.').ok_or_else(invalid)?.trim_start(),
             }
         }
     }
@@ -83,7 +97,9 @@ impl fmt::Display for FieldPath {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (position, name) in self.0.iter().enumerate() {
             let dot = if position == 0 { "" } else { "." };
-            let quote = if name.contains(['.', '[']) { "\"" } else { "" };
+            let is_plain =
+                !name.contains(['.', '[', ',', '*']) && name != "$" && name.trim() == name;
+            let quote = if is_plain { "" } else { "\"" };
             write!(formatter, "{dot}{quote}{name}{quote}")?;
         }
         Ok(())

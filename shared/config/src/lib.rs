@@ -98,10 +98,12 @@ impl Config {
         })
     }
 
-    /// The entry that names this table or, failing that, the first that can route to it.
+    /// The entry that names this table or, failing that, the one whose name is most like it.
     pub fn entry_for(&self, table: &TableName) -> Option<&TableConfig> {
         let named = self.tables.iter().find(|entry| entry.name.fixed() == Some(table));
-        named.or_else(|| self.tables.iter().find(|entry| entry.name.can_make(table)))
+        let routing =
+            self.tables.iter().rev().filter_map(|entry| Some((entry.name.likeness(table)?, entry)));
+        named.or_else(|| Some(routing.max_by_key(|(likeness, _)| *likeness)?.1))
     }
 }
 

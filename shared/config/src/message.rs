@@ -13,6 +13,9 @@ const RESERVED_KEYS: [&str; 9] = [
     "format_version",
 ];
 
+/// TOML gives a key to the section above it.
+const TOP_LEVEL_KEYS: [&str; 4] = ["freshness", "allowed_lateness", "heartbeat", "scale_shards"];
+
 pub fn reword(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     if message.starts_with("unknown field") {
@@ -20,6 +23,9 @@ pub fn reword(message: &str) -> String {
         let known: Vec<&str> = quoted.collect();
         if RESERVED_KEYS.contains(&key) {
             return format!("this release does not support {key:?}; remove it");
+        }
+        if TOP_LEVEL_KEYS.contains(&key) {
+            return format!("{key:?} belongs at the top of the file, before any [[table]]");
         }
         return match nearest(key, known.iter().copied()) {
             Some(suggestion) => format!("unknown key {key:?}; did you mean {suggestion:?}?"),
@@ -32,7 +38,15 @@ pub fn reword(message: &str) -> String {
     if message == "invalid type: map, expected a sequence" {
         return "expected a list; write [[table]] and [[index]] with two brackets".into();
     }
-    message.replace("a sequence", "a list such as [\"a\", \"b\"]")
+    let expectations = [
+        ("a sequence", "a list such as [\"a\", \"b\"]"),
+        ("usize", "a whole number, not negative and not in quotes"),
+        ("u32", "a whole number, not negative and not in quotes"),
+        ("struct ShardRange", "a table such as { min = 1, max = 8 }"),
+    ];
+    expectations.iter().fold(message.to_owned(), |message, (theirs, ours)| {
+        message.replace(&format!("expected {theirs}"), &format!("expected {ours}"))
+    })
 }
 
 /// The known word that `word` is most likely a slip for.

@@ -28,14 +28,21 @@ impl NameTemplate {
         self.fixed.as_ref()
     }
 
-    /// Whether the table's name begins as this template's names do.
-    pub(crate) fn can_make(&self, table: &TableName) -> bool {
-        match self.parts.first() {
-            Some(NamePart::Text(start)) => {
-                self.fixed.is_none() && table.to_string().starts_with(start)
-            }
-            _ => true,
+    /// How much of this template's text the table's name has, in order. `None` unless it begins as
+    /// the template's names do. The end proves nothing, since a name may be cut or get a suffix.
+    pub(crate) fn likeness(&self, table: &TableName) -> Option<usize> {
+        let name = self.fixed.is_none().then(|| table.to_string())?;
+        let (mut rest, mut matched) = (name.as_str(), 0);
+        for (position, part) in self.parts.iter().enumerate() {
+            let NamePart::Text(text) = part else { continue };
+            rest = match rest.split_once(text) {
+                _ if position == 0 => rest.strip_prefix(text)?,
+                Some((_, after)) => after,
+                None => break,
+            };
+            matched += text.len();
         }
+        Some(matched)
     }
 }
 

@@ -1,13 +1,11 @@
 use std::str::FromStr;
 
 use iceberg::spec::Transform;
-use serde::Deserialize;
 
 use crate::FieldPath;
 
 /// One item of `partition_by`, such as `day(created_at)` or `bucket(16, user.id)`.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Clone, Debug, PartialEq)]
 pub struct PartitionBy {
     pub field: FieldPath,
     pub transform: Transform,
@@ -32,11 +30,17 @@ impl FromStr for PartitionBy {
                  hour(FIELD), bucket(N, FIELD) or truncate(N, FIELD)"
             )
         };
-        let Some((name, rest)) = text.split_once('(') else {
+        let Some((name, rest)) = text.split_once('(').filter(|(name, _)| !name.contains('"'))
+        else {
             return Ok(Self { field: text.parse()?, transform: Transform::Identity });
         };
         let arguments = rest.trim_end().strip_suffix(')').ok_or_else(invalid)?;
-        let arguments: Vec<&str> = arguments.split(',').map(str::trim).collect();
+        let mut is_quoted = false;
+        let at_comma = |character| {
+            is_quoted ^= character == '"';
+            character == ',' && !is_quoted
+        };
+        let arguments: Vec<&str> = arguments.split(at_comma).map(str::trim).collect();
         let size =
             |text: &str| text.parse::<i32>().ok().filter(|size| *size > 0).map(i32::unsigned_abs);
         // Spark says "days(ts)", and Trino puts the number last.
@@ -65,13 +69,5 @@ impl FromStr for PartitionBy {
             _ => return Err(invalid()),
         };
         Ok(Self { field: field.parse()?, transform })
-    }
-}
-
-impl TryFrom<String> for PartitionBy {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
     }
 }

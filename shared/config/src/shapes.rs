@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::str::FromStr;
 
-use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
 use crate::FieldPath;
 
@@ -62,14 +62,14 @@ impl<'de, T: FromStr<Err = String>> Visitor<'de> for TreeVisitor<T> {
 pub fn one_or_many<'de, D, T>(input: D) -> Result<Vec<T>, D::Error>
 where
     D: Deserializer<'de>,
-    T: FromStr<Err = String> + Deserialize<'de>,
+    T: FromStr<Err = String>,
 {
     input.deserialize_any(ListVisitor(PhantomData))
 }
 
 struct ListVisitor<T>(PhantomData<T>);
 
-impl<'de, T: FromStr<Err = String> + Deserialize<'de>> Visitor<'de> for ListVisitor<T> {
+impl<'de, T: FromStr<Err = String>> Visitor<'de> for ListVisitor<T> {
     type Value = Vec<T>;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -81,7 +81,30 @@ impl<'de, T: FromStr<Err = String> + Deserialize<'de>> Visitor<'de> for ListVisi
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<T>, A::Error> {
-        std::iter::from_fn(|| list.next_element().transpose()).collect()
+        std::iter::from_fn(|| list.next_element_seed(Item(PhantomData)).transpose()).collect()
+    }
+}
+
+/// Parses inside the visitor, so that an error has the item's line and not the list's.
+struct Item<T>(PhantomData<T>);
+
+impl<'de, T: FromStr<Err = String>> DeserializeSeed<'de> for Item<T> {
+    type Value = T;
+
+    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<T, D::Error> {
+        input.deserialize_str(self)
+    }
+}
+
+impl<T: FromStr<Err = String>> Visitor<'_> for Item<T> {
+    type Value = T;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a string")
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<T, E> {
+        text.parse().map_err(E::custom)
     }
 }
 

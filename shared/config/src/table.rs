@@ -1,6 +1,7 @@
 use std::str::FromStr;
 
 use iceberg::spec::{PrimitiveType, Transform, Type};
+use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
@@ -82,6 +83,9 @@ impl TableConfig {
     }
 
     pub(crate) fn check(&self) -> Result<(), String> {
+        if self.max_tables == 0 {
+            return Err("max_tables allows no table; use 1 or more".into());
+        }
         self.check_columns()?;
         self.check_partitions()?;
         self.check_redactions()
@@ -95,7 +99,9 @@ impl TableConfig {
                 ));
             }
             let overlaps = |other: &FieldPath| {
-                other.is_within(field.names()) || field.is_within(other.names())
+                // Iceberg cannot tell the key "a.b" from b within a.
+                let [a, b] = [field, other].map(|path| path.names().join(".").to_lowercase() + ".");
+                a.starts_with(&b) || b.starts_with(&a)
             };
             if let Some((other, _)) =
                 self.columns[..position].iter().find(|(other, _)| overlaps(other))
@@ -192,7 +198,12 @@ fn utc() -> TimeZone {
 
 fn time_zone<'de, D: Deserializer<'de>>(input: D) -> Result<TimeZone, D::Error> {
     let name = String::deserialize(input)?;
-    jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name.trim()).map_err(|_| {
+    // The parser would also take POSIX rules, in which "UTC+2" is two hours behind UTC.
+    let zone = match name.trim() {
+        offset if offset.starts_with(['+', '-']) => DateTimeParser::new().parse_time_zone(offset),
+        name => TimeZone::get(name),
+    };
+    zone.ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| {
         D::Error::custom(format!(
             "unknown time zone {name:?}; write one such as \"America/New_York\" or \"+02:00\""
         ))
@@ -206,7 +217,7 @@ fn program<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Program>, D::Er
 fn some_list<'de, D, T>(input: D) -> Result<Option<Vec<T>>, D::Error>
 where
     D: Deserializer<'de>,
-    T: FromStr<Err = String> + Deserialize<'de>,
+    T: FromStr<Err = String>,
 {
     one_or_many(input).map(Some)
 }
