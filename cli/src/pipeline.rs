@@ -93,6 +93,12 @@ impl<'a> Pipeline<'a> {
     /// Commits all that the source has pending, prints what was written, and indexes it.
     pub async fn finish(&self, source: &Source, outcome: &Outcome) -> Result<()> {
         let report = self.committer.commit_all(source).await?;
+        if report.pending_receipts > 0 {
+            tracing::warn!(
+                "batches that are written but not committed yet: {}; a later run commits them",
+                report.pending_receipts
+            );
+        }
         outcome.warn();
         self.setup.output().result(outcome, &summary(outcome, &report))?;
         self.sync_indexes().await

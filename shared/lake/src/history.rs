@@ -33,6 +33,17 @@ pub struct SnapshotInfo {
     pub completeness: Option<Completeness>,
 }
 
+impl SnapshotInfo {
+    pub fn of(snapshot: &Snapshot) -> Self {
+        Self {
+            id: snapshot.snapshot_id(),
+            committed_at: Timestamp::from_millisecond(snapshot.timestamp_ms()).unwrap_or_default(),
+            operation: snapshot.summary().operation.clone(),
+            completeness: Completeness::of(snapshot),
+        }
+    }
+}
+
 impl Completeness {
     pub(crate) fn summary(&self) -> HashMap<String, String> {
         let mut summary = self.properties();
@@ -66,15 +77,7 @@ impl Table {
         let find = |id: Option<i64>| self.metadata().snapshot_by_id(id?);
         let newest_first =
             std::iter::successors(find(last), |child| find(child.parent_snapshot_id()));
-        let mut history: Vec<SnapshotInfo> = newest_first
-            .map(|snapshot| SnapshotInfo {
-                id: snapshot.snapshot_id(),
-                committed_at: Timestamp::from_millisecond(snapshot.timestamp_ms())
-                    .unwrap_or_default(),
-                operation: snapshot.summary().operation.clone(),
-                completeness: Completeness::of(snapshot),
-            })
-            .collect();
+        let mut history: Vec<_> = newest_first.map(|snapshot| SnapshotInfo::of(snapshot)).collect();
         history.reverse();
         history
     }

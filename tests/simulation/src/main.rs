@@ -1,1 +1,34 @@
-fn main() {}
+use std::process::ExitCode;
+
+use clap::Parser;
+use tidemark_simulation::{flash_sale, scenario};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Runs Tidemark's handlers in simulated time
+#[derive(Parser)]
+enum Command {
+    /// Check the promises under faults, for a run of seeds
+    Seeds { first: u64, count: u64 },
+    /// Run a surge under three commit policies, and print each as a line of JSON
+    FlashSale,
+}
+
+fn main() -> ExitCode {
+    match Command::parse() {
+        Command::Seeds { first, count } => match scenario::run_seeds(first..first + count) {
+            Ok(totals) => println!("{count} seeds passed: {totals:?}"),
+            Err(failure) => {
+                eprintln!("{failure}");
+                return ExitCode::FAILURE;
+            }
+        },
+        Command::FlashSale => {
+            for policy in flash_sale::POLICIES {
+                println!("{}", serde_json::json!(flash_sale::run(policy)));
+            }
+        }
+    }
+    ExitCode::SUCCESS
+}

@@ -16,6 +16,8 @@ use crate::watermark::ARRIVAL_MARGIN;
 const CONCURRENT_PROBES: usize = 32;
 /// A shard takes five reads a second, and the writer's mapping needs its share.
 const MAX_PAGES: usize = 4;
+/// A closed shard holds its children back until its end is found.
+const MAX_PAGES_IF_CLOSED: usize = 30;
 const PAGE_PAUSE: SignedDuration = SignedDuration::from_millis(300);
 /// How far `MillisBehindLatest` might be off.
 const BEHIND_MARGIN: SignedDuration = SignedDuration::from_mins(1);
@@ -88,7 +90,7 @@ impl Backlog {
                 Some(if parents.is_empty() { earlier_streams.clone() } else { parents });
             state.first_listed.get_or_insert(asked_at);
             if state.life == Life::Gone {
-                state.life = Life::Open;
+                (state.life, state.idle_at) = (Life::Open, None);
             }
             match finding {
                 Ok(Finding::Unread) => {}
@@ -168,13 +170,15 @@ async fn probe(
         .max(state.searched_to)
         .map(|time| time - ARRIVAL_MARGIN);
     let start = match (resume, &state.last_sequence) {
-        (Some(time), _) if state.last_arrival < Some(time) => Start::ArrivedAt(time),
+        (Some(time), _) if state.last_arrival < Some(time - ARRIVAL_MARGIN) => {
+            Start::ArrivedAt(time)
+        }
         (_, Some(sequence)) => Start::After(sequence.clone()),
         (_, None) => Start::Oldest,
     };
     let mut iterator = kinesis.seek(stream, &shard.id, &start).await?;
     let mut finding = Finding::Unread;
-    for page_number in 0..MAX_PAGES {
+    for page_number in 0..if shard.closed { MAX_PAGES_IF_CLOSED } else { MAX_PAGES } {
         if page_number > 0 {
             lake.clock().sleep(PAGE_PAUSE).await;
         }

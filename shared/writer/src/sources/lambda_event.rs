@@ -1,10 +1,38 @@
 use std::collections::BTreeMap;
 
-use aws_lambda_events::kinesis::{KinesisEvent, KinesisEventRecord};
+use aws_lambda_events::encodings::Base64Data;
 use jiff::Timestamp;
-use tidemark_ports::{Context, Error, Result, StreamRecord};
+use serde::Deserialize;
+use tidemark_ports::{Error, Result, Sequence, StreamRecord};
 
 use crate::{Outcome, Writer};
+
+/// The parts of Lambda's event that the writer uses.
+///
+/// `aws_lambda_events` has this type too, but it reads a time's decimals as a count of
+/// milliseconds: `.5` as 5 ms, and `.123456` as two minutes. That would falsify the watermark.
+#[derive(Deserialize)]
+pub struct KinesisEvent {
+    #[serde(rename = "Records")]
+    records: Vec<EventRecord>,
+}
+
+#[derive(Deserialize)]
+struct EventRecord {
+    #[serde(rename = "eventID")]
+    id: String,
+    #[serde(rename = "eventSourceARN")]
+    source_arn: String,
+    kinesis: Payload,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Payload {
+    sequence_number: Sequence,
+    approximate_arrival_timestamp: f64,
+    data: Base64Data,
+}
 
 impl Writer {
     /// The writer function's handler. An error fails the whole batch, and Lambda sends it again.
@@ -12,7 +40,10 @@ impl Writer {
         // Lambda sends one shard at a time, but an event made by hand may hold several.
         let mut by_shard: BTreeMap<(String, String), Vec<StreamRecord>> = BTreeMap::new();
         for record in event.records {
-            by_shard.entry(stream_and_shard(&record)?).or_default().push(stream_record(record)?);
+            by_shard
+                .entry(record.stream_and_shard()?)
+                .or_default()
+                .push(record.kinesis.into_record()?);
         }
         let mut outcome = Outcome::default();
         for ((stream, shard), mut records) in by_shard {
@@ -25,29 +56,33 @@ impl Writer {
     }
 }
 
-fn stream_and_shard(record: &KinesisEventRecord) -> Result<(String, String)> {
-    // A consumer's ARN goes on after the stream's name.
-    let stream = record
-        .event_source_arn
-        .as_deref()
-        .and_then(|arn| arn.split_once(":stream/")?.1.split('/').next());
-    let shard = record.event_id.as_deref().and_then(|id| id.split(':').next());
-    stream.zip(shard).map(|(stream, shard)| (stream.to_owned(), shard.to_owned())).ok_or_else(|| {
-        Error::config(
-            "this is not a Kinesis event: each record needs an eventID such as \"shardId-000000000000:1\" \
-             and an eventSourceARN that ends in \":stream/NAME\"",
-        )
-    })
+impl EventRecord {
+    fn stream_and_shard(&self) -> Result<(String, String)> {
+        let not_a_stream = || {
+            Error::config(
+                "this is not a Kinesis event: eventSourceARN must end in \":stream/NAME\"",
+            )
+        };
+        let (_, resource) = self.source_arn.split_once(":stream/").ok_or_else(not_a_stream)?;
+        let before = |text: &str, end: char| text.split(end).next().unwrap_or(text).to_owned();
+        // A consumer's ARN goes on after the stream's name, and the id after the shard's.
+        Ok((before(resource, '/'), before(&self.id, ':')))
+    }
 }
 
-fn stream_record(record: KinesisEventRecord) -> Result<StreamRecord> {
-    // The event has seconds as a float, which is exact to the millisecond and not beyond.
-    let millis =
-        (record.kinesis.approximate_arrival_timestamp.timestamp_micros() + 500).div_euclid(1000);
-    Ok(StreamRecord {
-        sequence: record.kinesis.sequence_number.try_into()?,
-        arrived_at: Timestamp::from_millisecond(millis)
-            .context("reading approximateArrivalTimestamp")?,
-        data: record.kinesis.data.0.into(),
-    })
+impl Payload {
+    fn into_record(self) -> Result<StreamRecord> {
+        // Kinesis keeps milliseconds, which a float of seconds holds only nearly.
+        let millis = (self.approximate_arrival_timestamp * 1000.0).round() as i64;
+        let arrived_at = Timestamp::from_millisecond(millis)
+            .ok()
+            .filter(|time| time.as_second().abs() < 1 << 36);
+        Ok(StreamRecord {
+            sequence: self.sequence_number,
+            arrived_at: arrived_at.ok_or_else(|| {
+                Error::config("approximateArrivalTimestamp must be in seconds since 1970")
+            })?,
+            data: self.data.0.into(),
+        })
+    }
 }

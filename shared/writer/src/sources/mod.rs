@@ -11,4 +11,5 @@ mod stream_identity;
 
 pub use drain::Drain;
 pub use file::InputFile;
+pub use lambda_event::KinesisEvent;
 pub(crate) use shard::Shards;

@@ -1,0 +1,66 @@
+//! The functions as Lambda would hold and call them.
+
+use std::sync::Arc;
+
+use jiff::SignedDuration;
+use serde_json::{Value, json};
+use tidemark_committer::{Committer, Report};
+use tidemark_config::Config;
+use tidemark_ports::{Clock, Context, Result, StreamRecord};
+use tidemark_writer::{Outcome, Secret, Writer};
+
+use crate::world::{Process, STREAM, World};
+
+/// A warm copy of the functions. After a crash it is of no more use.
+pub struct Instance {
+    world: Arc<World>,
+    pub process: Arc<Process>,
+    pub writer: Writer,
+    pub committer: Committer,
+    pub timeout: SignedDuration,
+}
+
+impl Instance {
+    pub fn new(world: &Arc<World>, config: &Arc<Config>) -> Self {
+        let process = Process::new(world);
+        let writer = Writer::new(process.lake(), config.clone(), Secret::default())
+            .expect("the config has a table");
+        Self {
+            world: world.clone(),
+            writer: writer.with_stream(process.clone()).with_doorbell(process.clone()),
+            committer: Committer::new(process.lake(), config.clone()).with_stream(process.clone()),
+            process,
+            timeout: SignedDuration::from_secs(180),
+        }
+    }
+
+    pub async fn write(&self, shard: &str, records: &[StreamRecord]) -> Result<Outcome> {
+        let record = |record: &StreamRecord| {
+            json!({
+                "eventID": format!("{shard}:{}", record.sequence),
+                "eventSourceARN": format!("arn:aws:kinesis:us-east-1:123456789012:stream/{STREAM}"),
+                "kinesis": {
+                    "sequenceNumber": record.sequence,
+                    "approximateArrivalTimestamp": record.arrived_at.as_millisecond() as f64 / 1000.0,
+                    "data": base64_simd::STANDARD.encode_to_string(&record.data),
+                },
+            })
+        };
+        let event = json!({ "Records": records.iter().map(record).collect::<Vec<_>>() });
+        self.process
+            .run(self.writer.handle(serde_json::from_value(event).context("making an event")?))
+            .await
+    }
+
+    pub async fn answer_doorbell(&self) -> Result<Report> {
+        self.commit(&json!({ "Records": [{ "eventSource": "aws:sqs" }] })).await
+    }
+
+    pub async fn commit_all(&self) -> Result<Report> {
+        self.commit(&json!({})).await
+    }
+
+    async fn commit(&self, event: &Value) -> Result<Report> {
+        self.process.run(self.committer.handle(event, self.world.now() + self.timeout)).await
+    }
+}

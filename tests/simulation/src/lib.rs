@@ -1,0 +1,11 @@
+//! Runs the real handlers in simulated time, on ports that can fail before and after every call.
+//!
+//! The `world` holds the services. A `scenario` lets `actors` loose in it, and the `model` then
+//! checks the promises. One seed always gives one run.
+
+pub mod actors;
+pub mod flash_sale;
+pub mod lambda;
+pub mod model;
+pub mod scenario;
+pub mod world;

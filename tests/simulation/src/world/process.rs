@@ -1,0 +1,149 @@
+use std::sync::Arc;
+
+use jiff::SignedDuration;
+use tidemark_lake::Lake;
+use tidemark_ports::{Clock, Error, Result};
+use tokio::sync::watch;
+
+use super::{State, World};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Call {
+    Read,
+    Write,
+    Swap,
+    Kinesis,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    Refused,
+    ReplyLost,
+    /// The reply is lost and the client sends the request again, as the SDK does.
+    Repeated,
+    /// The client gives up, and the request arrives this much later.
+    Delayed(SignedDuration),
+    PauseBefore(SignedDuration),
+    PauseAfter(SignedDuration),
+    CrashBefore,
+    CrashAfter,
+}
+
+/// One running copy of a function or a command. It is every port, for the handlers inside it.
+pub struct Process {
+    pub(super) world: Arc<World>,
+    meets_faults: bool,
+    is_dead: watch::Sender<bool>,
+}
+
+impl Process {
+    pub fn new(world: &Arc<World>) -> Arc<Self> {
+        Arc::new(Self {
+            world: world.clone(),
+            meets_faults: true,
+            is_dead: watch::Sender::new(false),
+        })
+    }
+
+    /// For those who watch, and are not under test.
+    pub fn reliable(world: &Arc<World>) -> Arc<Self> {
+        Arc::new(Self {
+            world: world.clone(),
+            meets_faults: false,
+            is_dead: watch::Sender::new(false),
+        })
+    }
+
+    pub fn lake(self: &Arc<Self>) -> Lake {
+        Lake::new("sim://lake", self.clone(), self.clone(), self.world.clone())
+    }
+
+    pub fn is_dead(&self) -> bool {
+        *self.is_dead.borrow()
+    }
+
+    /// Drops the work where it stands if the process crashes.
+    pub async fn run<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let mut death = self.is_dead.subscribe();
+        tokio::select! {
+            biased;
+            _ = death.wait_for(|is_dead| *is_dead) => Err(Error::failed("the process crashed")),
+            result = work => result,
+        }
+    }
+
+    pub(super) async fn call<T>(
+        &self,
+        call: Call,
+        effect: impl Fn(&mut State) -> T + Send + 'static,
+    ) -> Result<T> {
+        let world = &self.world;
+        let fault = self.draw_fault(call);
+        let latency = world.state().latency_millis.clone();
+        world.sleep(world.millis(latency)).await;
+        match fault {
+            Some(Fault::Refused) => return Err(Error::failed("the service refused")),
+            Some(Fault::CrashBefore) => self.crash().await,
+            Some(Fault::PauseBefore(pause)) => world.sleep(pause).await,
+            Some(Fault::Repeated) => {
+                effect(&mut world.state());
+                world.sleep(world.millis(1..3000)).await;
+            }
+            Some(Fault::Delayed(delay)) => {
+                let world = world.clone();
+                tokio::spawn(async move {
+                    world.sleep(delay).await;
+                    effect(&mut world.state());
+                });
+                return Err(Error::failed("the request timed out"));
+            }
+            _ => {}
+        }
+        let reply = effect(&mut world.state());
+        match fault {
+            Some(Fault::ReplyLost) => return Err(Error::failed("the reply was lost")),
+            Some(Fault::CrashAfter) => self.crash().await,
+            Some(Fault::PauseAfter(pause)) => self.world.sleep(pause).await,
+            _ => {}
+        }
+        Ok(reply)
+    }
+
+    fn draw_fault(&self, call: Call) -> Option<Fault> {
+        let world = &self.world;
+        let rate = {
+            let mut state = world.state();
+            state.calls += 1;
+            if !self.meets_faults {
+                return None;
+            } else if let Some(planned) =
+                state.planned_faults.iter().position(|(target, _)| *target == call)
+            {
+                return Some(state.planned_faults.remove(planned).1);
+            }
+            state.fault_rate
+        };
+        // Writes are few, and it is around them that things go wrong.
+        if !world.chance(if matches!(call, Call::Write | Call::Swap) { rate * 4.0 } else { rate }) {
+            return None;
+        }
+        world.state().faults += 1;
+        let pause = world.millis(1..world.choose(&[3_000, 30_000, 400_000]));
+        use Fault::*;
+        Some(world.choose(&[
+            Refused,
+            ReplyLost,
+            Repeated,
+            Delayed(pause),
+            PauseBefore(pause),
+            PauseAfter(pause),
+            CrashBefore,
+            CrashAfter,
+        ]))
+    }
+
+    async fn crash(&self) {
+        self.is_dead.send_replace(true);
+        std::future::pending().await
+    }
+}

@@ -1,0 +1,175 @@
+use tidemark_simulation::actors::commit_as_another_engine;
+use tidemark_simulation::world::{Call, Fault, Process};
+
+use crate::story::{ONE_TABLE, secs, tell};
+
+#[test]
+fn a_retry_with_a_longer_batch_adds_only_the_new_records() {
+    tell(ONE_TABLE, 1, async |story| {
+        story.put(0, 2);
+        story.write(0).await;
+        story.put(0, 12);
+        story.write(0).await;
+        story.commit().await;
+        assert_eq!(story.ids().await, Vec::from_iter(0..14));
+    });
+}
+
+#[test]
+fn a_swap_whose_outcome_is_unknown_gives_rows_once_and_deletes_no_file() {
+    for fault in [
+        Fault::ReplyLost,
+        Fault::Repeated,
+        Fault::CrashAfter,
+        Fault::Delayed(secs(0)),
+        Fault::Delayed(secs(5)),
+    ] {
+        tell(ONE_TABLE, 1, async |story| {
+            for _ in 0..2 {
+                story.put(0, 2);
+                story.write(0).await;
+            }
+            story.world.state().planned_faults.push((Call::Swap, fault));
+            _ = story.instance().commit_all().await;
+            assert!(story.world.state().planned_faults.is_empty());
+            story.world.sleep_secs(10).await;
+            story.commit().await;
+            assert_eq!(story.ids().await, [0, 1, 2, 3], "{fault:?}");
+        });
+    }
+}
+
+#[test]
+fn a_second_committer_between_our_check_and_our_swap_doubles_nothing() {
+    tell(ONE_TABLE, 1, async |story| {
+        story.put(0, 3);
+        story.write(0).await;
+        story.world.state().planned_faults.push((Call::Swap, Fault::PauseBefore(secs(8))));
+        let overtake = async {
+            story.world.sleep_secs(4).await;
+            story.instance().commit_all().await.unwrap()
+        };
+        let slow = story.instance();
+        let (slow, quick) = tokio::join!(slow.commit_all(), overtake);
+        assert_eq!((slow.unwrap().commits.len(), quick.commits.len()), (0, 1));
+        assert_eq!(story.ids().await, [0, 1, 2]);
+    });
+}
+
+#[test]
+fn positions_outlive_every_snapshot_of_ours() {
+    tell(ONE_TABLE, 1, async |story| {
+        story.put(0, 2);
+        story.write(0).await;
+        // The table is then the only one to know that these were committed.
+        story.world.state().planned_faults.push((Call::Swap, Fault::CrashAfter));
+        story.instance().commit_all().await.unwrap_err();
+        let lake = Process::reliable(&story.world).lake();
+        commit_as_another_engine(&lake, &"s.t".parse().unwrap(), true).await.unwrap();
+        story.put(0, 2);
+        story.write(0).await;
+        story.commit().await;
+        assert_eq!(story.ids().await, [0, 1, 2, 3]);
+    });
+}
+
+#[test]
+fn a_stream_made_again_under_its_name_repeats_and_skips_nothing() {
+    for keeps_counting in [false, true] {
+        tell(ONE_TABLE, 1, async |story| {
+            let warm = story.instance();
+            for _ in 0..2 {
+                story.put(0, 3);
+                let (shard, records) = story.records(0);
+                warm.write(&shard, &records).await.unwrap();
+                story.write(0).await;
+                story.world.sleep_secs(5).await;
+                story.world.state().kinesis.make_again(story.now(), 1, keeps_counting);
+            }
+            story.commit().await;
+            assert_eq!(story.ids().await, [0, 1, 2, 3, 4, 5]);
+        });
+    }
+}
+
+#[test]
+fn a_writer_that_remembers_a_head_long_cleaned_away_loses_nothing() {
+    tell(ONE_TABLE, 1, async |story| {
+        let stale = story.instance();
+        story.put(0, 1);
+        stale.write(&story.records(0).0, &story.records(0).1).await.unwrap();
+        for _ in 0..4 {
+            story.put(0, 1);
+            story.write(0).await;
+        }
+        story.commit().await;
+        let receipts =
+            story.world.state().objects.keys().filter(|url| url.contains("/receipts/")).count();
+        assert_eq!(receipts, 1);
+
+        story.put(0, 1);
+        stale.write(&story.records(0).0, &story.records(0).1[5..]).await.unwrap();
+        story.commit().await;
+        assert_eq!(story.ids().await, [0, 1, 2, 3, 4, 5]);
+    });
+}
+
+#[test]
+fn a_child_shard_waits_for_its_parent() {
+    tell(ONE_TABLE, 1, async |story| {
+        story.put(0, 1);
+        story.world.state().kinesis.reshard(&[0], 2);
+        story.put(1, 1);
+        story.write(1).await;
+        assert_eq!(story.instance().commit_all().await.unwrap().pending_receipts, 1);
+        assert_eq!(story.ids().await, [0; 0]);
+
+        story.write(0).await;
+        story.commit().await;
+        assert_eq!(story.ids().await, [0, 1]);
+    });
+}
+
+#[test]
+fn a_broken_table_holds_back_no_other_and_catches_up_once_mended() {
+    tell("[[table]]\nname = 's.broken'\n[[table]]\nname = 's.t'", 1, async |story| {
+        story.put(0, 1);
+        story.write(0).await;
+        let url =
+            story.world.state().catalog[&"s.broken".parse().unwrap()].metadata_location.clone();
+        let metadata = story.world.state().objects.remove(&url).unwrap();
+        let report = story.instance().answer_doorbell().await.unwrap();
+        assert_eq!(Vec::from_iter(report.failures.keys()), ["s.broken"]);
+        assert_eq!(story.ids().await, [0]);
+
+        story.world.state().objects.insert(url, metadata);
+        story.commit().await;
+        assert_eq!((story.ids_in("s.broken").await, story.ids().await), (vec![0], vec![0]));
+    });
+}
+
+#[test]
+fn records_that_expire_unread_are_reported() {
+    tell(ONE_TABLE, 1, async |story| {
+        story.put(0, 1);
+        story.write(0).await;
+        assert_eq!(story.instance().commit_all().await.unwrap().losses, [""; 0]);
+
+        story.put(0, 1);
+        story.world.sleep_secs(25 * 3600).await;
+        let losses = story.instance().commit_all().await.unwrap().losses;
+        assert!(losses[0].starts_with("RECORDS MAY BE LOST"), "{losses:?}");
+    });
+}
+
+#[test]
+fn a_stream_that_is_idle_for_longer_than_its_retention_reports_no_loss() {
+    tell(ONE_TABLE, 2, async |story| {
+        story.put(0, 1);
+        story.write(0).await;
+        for _ in 0..4 {
+            assert_eq!(story.instance().answer_doorbell().await.unwrap().losses, [""; 0]);
+            story.world.sleep_secs(10 * 3600).await;
+        }
+    });
+}

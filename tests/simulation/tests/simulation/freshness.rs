@@ -1,0 +1,110 @@
+use jiff::Timestamp;
+use tidemark_committer::policy::{FULL_FILE_BYTES, Situation};
+use tidemark_simulation::flash_sale::{self, POLICIES};
+
+use crate::story::{ONE_TABLE, secs, tell};
+
+const ARRIVAL: Timestamp = Timestamp::constant(1_000_000, 0);
+
+fn calm() -> Situation {
+    Situation {
+        freshness: secs(300),
+        lag: secs(0),
+        commit_time: Some(secs(2)),
+        receipts: vec![(ARRIVAL, ARRIVAL + secs(1))],
+        largest_partition_bytes: 1000,
+        is_backlogged: false,
+        merge_time: secs(0),
+    }
+}
+
+#[test]
+fn the_policy_waits_until_just_before_the_target() {
+    let wait = calm().commit_at().unwrap().duration_since(ARRIVAL);
+    assert!(secs(285) < wait && wait < secs(298), "{wait}");
+}
+
+#[test]
+fn the_policy_tightens_with_lag_and_with_slow_commits() {
+    let lagging = Situation { lag: secs(250), ..calm() };
+    assert!(lagging.commit_at() < calm().commit_at());
+    assert!(lagging.look_again_after() < calm().look_again_after());
+    assert!(
+        Situation { commit_time: Some(secs(30)), ..calm() }.commit_at() < Some(ARRIVAL + secs(270))
+    );
+}
+
+#[test]
+fn the_policy_does_not_wait_with_a_full_file_or_a_backlog() {
+    assert!(
+        Situation { largest_partition_bytes: FULL_FILE_BYTES, ..calm() }.commit_at()
+            < Some(ARRIVAL)
+    );
+    assert!(Situation { is_backlogged: true, ..calm() }.commit_at() < Some(ARRIVAL));
+}
+
+#[test]
+fn files_are_merged_only_while_the_target_leaves_time() {
+    assert_eq!(calm().time_to_merge(ARRIVAL + secs(290)), secs(7));
+    assert_eq!(calm().time_to_merge(ARRIVAL + secs(299)), secs(0));
+}
+
+#[test]
+fn small_pending_files_become_one() {
+    tell(ONE_TABLE, 1, async |story| {
+        for _ in 0..5 {
+            story.put(0, 1);
+            story.write(0).await;
+        }
+        story.instance().answer_doorbell().await.unwrap();
+        assert_eq!(story.ids().await, [0, 1, 2, 3, 4]);
+        assert_eq!(
+            story.world.state().objects.keys().filter(|url| url.ends_with(".parquet")).count(),
+            1
+        );
+    });
+}
+
+#[test]
+fn the_committer_does_not_sleep_when_a_tick_will_come_in_time() {
+    tell("freshness = '5m'\n[[table]]\nname = 's.t'", 1, async |story| {
+        story.put(0, 1);
+        story.write(0).await;
+        let before = story.now();
+        let report = story.instance().answer_doorbell().await.unwrap();
+        assert_eq!((report.commits.len(), report.pending_receipts), (0, 1));
+        assert!(story.now() < before + secs(1));
+    });
+}
+
+#[test]
+fn a_backlog_too_large_for_one_run_goes_in_slices_that_end_before_the_deadline() {
+    tell(ONE_TABLE, 1, async |story| {
+        let writer = story.instance();
+        story.put(0, 400);
+        let (shard, records) = story.records(0);
+        for record in records.chunks(1) {
+            writer.write(&shard, record).await.unwrap();
+        }
+        story.world.state().latency_millis = 100..150;
+        let mut runs = 0;
+        while story.ids().await.len() < 400 {
+            let mut committer = story.instance();
+            committer.timeout = secs(8);
+            let deadline = story.now() + committer.timeout;
+            assert!(!committer.answer_doorbell().await.unwrap().commits.is_empty());
+            assert!(story.now() < deadline);
+            runs += 1;
+        }
+        assert!(runs > 1);
+        assert_eq!(story.ids().await, Vec::from_iter(0..400));
+    });
+}
+
+#[test]
+fn a_flash_sale_meets_the_target_with_a_quarter_of_the_snapshots_of_a_short_timer() {
+    let [ours, five_minutes, thirty_seconds] = POLICIES.map(flash_sale::run);
+    assert!(ours.on_time * 1000 >= ours.records * 999, "{} of {}", ours.on_time, ours.records);
+    assert!(five_minutes.on_time * 100 < five_minutes.records * 99);
+    assert!(ours.commits.len() * 4 <= thirty_seconds.commits.len(), "{}", ours.commits.len());
+}
