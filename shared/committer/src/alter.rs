@@ -95,6 +95,12 @@ impl Rewritten {
             }
             update.added.extend(self.by_source[&source].iter().cloned());
         }
+        if rewriter.unfit() > 0 {
+            tracing::warn!(
+                "values that do not fit the new type, and are kept in {RESCUED}: {}",
+                rewriter.unfit()
+            );
+        }
         update.removed = table.live_files(lake, current).await?;
         Ok(update)
     }

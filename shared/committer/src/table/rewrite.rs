@@ -1,6 +1,8 @@
 //! Writes rows again in a table's current schema: to merge files, or after a column was retyped.
 
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow_array::RecordBatch;
 use arrow_select::concat::concat_batches;
@@ -27,11 +29,18 @@ pub struct Rewriter<'a> {
     lake: &'a Lake,
     table: &'a Table,
     times: TimeReader,
+    unfit: AtomicU64,
 }
 
 impl<'a> Rewriter<'a> {
     pub fn new(lake: &'a Lake, table: &'a Table, entry: Option<&TableConfig>) -> Self {
-        Self { lake, table, times: entry.map(TimeReader::new).unwrap_or_default() }
+        let times = entry.map(TimeReader::new).unwrap_or_default();
+        Self { lake, table, times, unfit: AtomicU64::new(0) }
+    }
+
+    /// How many of the values converted so far did not fit their column's new type.
+    pub fn unfit(&self) -> u64 {
+        self.unfit.load(Ordering::Relaxed)
     }
 
     /// False if a writer made the file before it knew that a column had been retyped.
@@ -65,7 +74,10 @@ impl<'a> Rewriter<'a> {
         let (retypings, target) = (self.retypings(schema), arrow_schema(self.table.schema())?);
         let convert = move |batch: Result<RecordBatch>| {
             let retyped = retypings.iter().try_fold(batch?, |batch, retyping| {
-                retype_column(&batch, schema, retyping, &self.times)
+                retype_column(&batch, schema, retyping, &self.times).map(|(batch, unfit)| {
+                    self.unfit.fetch_add(unfit, Ordering::Relaxed);
+                    batch
+                })
             })?;
             conform(&retyped, &target)
         };
@@ -122,18 +134,42 @@ impl<'a> Rewriter<'a> {
     }
 
     fn retypings(&self, earlier: &Schema) -> Vec<Retyping> {
-        let successor = |id: &i32| self.table.property(&retyped_property(*id))?.parse().ok();
         let mut ids: Vec<i32> = earlier.field_id_to_name_map().keys().copied().collect();
         ids.sort_unstable();
         let retyping = |from_id: i32| {
             let from = earlier.field_by_id(from_id)?;
-            let to = self
-                .table
-                .schema()
-                .field_by_id(std::iter::successors(Some(from_id), successor).last()?)?;
+            let to = self.table.schema().field_by_id(self.lineage(from_id).last()?)?;
             let is_promoted = from.field_type.is_primitive() && from.field_type != to.field_type;
-            (to.id != from_id || is_promoted).then(|| Retyping { from_id, to: Arc::clone(to) })
+            (to.id != from_id || is_promoted).then(|| Retyping {
+                from_id,
+                to: Arc::clone(to),
+                earlier_names: self.earlier_names(earlier),
+            })
         };
         ids.into_iter().filter_map(retyping).collect()
+    }
+
+    /// A field's id, then those of the fields that took over from it.
+    fn lineage(&self, id: i32) -> impl Iterator<Item = i32> {
+        std::iter::successors(Some(id), |id| {
+            self.table.property(&retyped_property(*id))?.parse().ok()
+        })
+    }
+
+    fn earlier_names(&self, schema: &Schema) -> HashMap<i32, Vec<String>> {
+        let mut names: HashMap<i32, Vec<String>> = HashMap::new();
+        let schemas = self.table.metadata().schemas_iter();
+        let fields = schemas.filter(|other| other.schema_id() <= schema.schema_id());
+        for then in fields.flat_map(|other| other.field_id_to_fields().values()) {
+            let now = self.lineage(then.id).find_map(|id| schema.field_by_id(id));
+            if let Some(now) = now.filter(|now| now.name != then.name) {
+                names.entry(now.id).or_default().push(then.name.clone());
+            }
+        }
+        for spellings in names.values_mut() {
+            spellings.sort();
+            spellings.dedup();
+        }
+        names
     }
 }

@@ -1,33 +1,39 @@
 //! Moves a column's values to a new type, and brings back those that were rescued from it.
 
+mod original;
+
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, ListArray, RecordBatch, StringArray, StructArray};
 use arrow_schema::FieldRef;
 use iceberg::arrow::type_to_arrow_type;
-use iceberg::spec::{NestedFieldRef, PrimitiveType, Schema, Type};
-use tidemark_config::{ColumnType, same_name};
-use tidemark_lake::{JSON_DOC, RESCUED, arrow_field, write_json};
+use iceberg::spec::{NestedFieldRef, PrimitiveType, Schema, StructType, Type};
+use tidemark_config::ColumnType;
+use tidemark_lake::{RESCUED, arrow_field};
 use tidemark_ports::{Context, Error, Result};
 
 use crate::columns::{Column, Fitting, Place, Step, rescued_json};
 use crate::schema::Declarations;
 use crate::{Documents, Kind, TimeReader};
+use original::{EarlierNames, Original, RescuedValues, Spellings};
 
 pub struct Retyping {
     /// The field's id in the rows at hand.
     pub from_id: i32,
     pub to: NestedFieldRef,
+    /// Rescued values are under the names that their columns had at the time.
+    pub earlier_names: EarlierNames,
 }
 
-/// Rows in `schema`, with one field replaced. A value that does not fit the new type is rescued.
+/// Rows in `schema` with one field replaced, and how many of its values do not fit the new type.
+/// Those are rescued.
 pub fn retype_column(
     rows: &RecordBatch,
     schema: &Schema,
     retyping: &Retyping,
     times: &TimeReader,
-) -> Result<RecordBatch> {
+) -> Result<(RecordBatch, u64)> {
     let rescued_column =
         rows.column_by_name(RESCUED).and_then(|column| column.as_string_opt::<i32>());
     let rescued = (0..rows.num_rows()).map(|row| {
@@ -35,12 +41,13 @@ pub fn retype_column(
             rescued_column.filter(|column| column.is_valid(row)).map(|column| column.value(row)),
         )
     });
-    let mut retyper = Retyper { retyping, times, rescued: rescued.collect::<Result<_>>()? };
+    let mut retyper =
+        Retyper { retyping, times, rescued: rescued.collect::<Result<_>>()?, unfit: 0 };
 
     let slots: Vec<Option<Slot>> =
-        (0..rows.num_rows()).map(|row| Some(Slot { row, place: String::new() })).collect();
+        (0..rows.num_rows()).map(|row| Some(Slot { row, place: Spellings::root() })).collect();
     let retyped =
-        retyper.in_struct(&StructArray::from(rows.clone()), schema.as_struct().fields(), &slots)?;
+        retyper.in_struct(&StructArray::from(rows.clone()), schema.as_struct(), &slots)?;
     let (fields, mut columns, _) = retyped.into_parts();
     let texts = retyper.rescued.iter().map(|values| {
         (!values.is_empty()).then(|| {
@@ -57,11 +64,11 @@ pub fn retype_column(
         }
         None => {}
     }
-    RecordBatch::try_new(Arc::new(arrow_schema::Schema::new(fields)), columns)
-        .context("retyping a column")
+    let rows = RecordBatch::try_new(Arc::new(arrow_schema::Schema::new(fields)), columns);
+    Ok((rows.context("retyping a column")?, retyper.unfit))
 }
 
-fn read_rescued(text: Option<&str>) -> Result<Vec<(String, String)>> {
+fn read_rescued(text: Option<&str>) -> Result<RescuedValues> {
     let Some(text) = text else { return Ok(Vec::new()) };
     let pairs: serde_json::Result<RescuedPairs<'_>> = serde_json::from_str(text);
     let pairs =
@@ -75,31 +82,31 @@ type RescuedPairs<'a> = std::collections::BTreeMap<String, &'a serde_json::value
 #[derive(Clone)]
 struct Slot {
     row: usize,
-    place: String,
+    place: Spellings,
 }
 
 struct Retyper<'a> {
     retyping: &'a Retyping,
     times: &'a TimeReader,
-    /// Each row's rescued values, as place and JSON text.
-    rescued: Vec<Vec<(String, String)>>,
+    rescued: Vec<RescuedValues>,
+    unfit: u64,
 }
 
 impl Retyper<'_> {
     fn in_struct(
         &mut self,
         array: &StructArray,
-        fields: &[NestedFieldRef],
+        parent: &StructType,
         slots: &[Option<Slot>],
     ) -> Result<StructArray> {
+        let fields = parent.fields();
         let (arrow_fields, mut columns, nulls) = array.clone().into_parts();
         let mut arrow_fields: Vec<FieldRef> = arrow_fields.to_vec();
         if let Some(index) = fields.iter().position(|field| holds(field, self.retyping.from_id)) {
-            let name = Place { parent: None, step: Step::Key(&fields[index].name) };
             let inner = slots.iter().enumerate().map(|(position, slot)| {
                 let slot = slot.as_ref().filter(|_| array.is_valid(position))?;
-                let dot = if slot.place.is_empty() { "" } else { "." };
-                Some(Slot { row: slot.row, place: format!("{}{dot}{name}", slot.place) })
+                let place = slot.place.field(parent, &fields[index], &self.retyping.earlier_names);
+                Some(Slot { row: slot.row, place })
             });
             (arrow_fields[index], columns[index]) =
                 self.in_field(&columns[index], &fields[index], &inner.collect::<Vec<_>>())?;
@@ -118,17 +125,16 @@ impl Retyper<'_> {
                 (&self.retyping.to, self.convert(array, field, slots)?)
             }
             Type::Struct(inner) => {
-                (field, Arc::new(self.in_struct(array.as_struct(), inner.fields(), slots)?))
+                (field, Arc::new(self.in_struct(array.as_struct(), inner, slots)?))
             }
             Type::List(list) => {
                 let (_, offsets, items, nulls) = array.as_list::<i32>().clone().into_parts();
                 let mut item_slots = vec![None; items.len()];
                 for (slot, ends) in slots.iter().zip(offsets.windows(2)) {
                     for (index, item) in (ends[0] as usize..ends[1] as usize).enumerate() {
-                        item_slots[item] = slot.as_ref().map(|slot| Slot {
-                            row: slot.row,
-                            place: format!("{}[{index}]", slot.place),
-                        });
+                        item_slots[item] = slot
+                            .as_ref()
+                            .map(|slot| Slot { row: slot.row, place: slot.place.item(index) });
                     }
                 }
                 let (item_field, items) =
@@ -163,15 +169,9 @@ impl Retyper<'_> {
         for (position, slot) in slots.iter().enumerate() {
             let Some(Slot { row, place }) = slot else { continue };
             let rescued = &mut self.rescued[*row];
-            let (place, json) = if old.is_valid(position) {
-                (place.clone(), json_of(old, position, from)?)
-            } else if let Some(index) =
-                rescued.iter().position(|(other, _)| same_name(other, place))
-            {
-                rescued.remove(index)
-            } else {
-                continue;
-            };
+            let earlier_names = &self.retyping.earlier_names;
+            let mut original = Original { rescued, earlier_names, times: self.times };
+            let Some(json) = original.json(old, position, from, place)? else { continue };
             let mut fitting = Fitting { times: self.times.clone(), ..Fitting::default() };
             let mut documents = Documents::default();
             let value = documents.parse_one(json.as_bytes()).ok().map(|id| documents.get(id));
@@ -180,25 +180,20 @@ impl Retyper<'_> {
                 value.kind() != Kind::Null
                     && column.put(position, value, &root, &mut fitting).is_ok()
             });
-            if !fits {
+            if fits {
+                let root_length = root.to_string().len();
+                rescued.extend(fitting.rescued.into_iter().map(|inner| {
+                    (format!("{}{}", place.current(), &inner.place[root_length..]), inner.json)
+                }));
+            } else {
                 column.resize(position);
-            }
-            if !fits || !fitting.rescued.is_empty() {
-                rescued.push((place, json));
+                rescued.push((place.current().to_owned(), json));
+                self.unfit += 1;
             }
         }
         let data_type = type_to_arrow_type(&to.field_type).context("retyping a column")?;
         column.finish(slots.len(), &data_type).context("retyping a column")
     }
-}
-
-fn json_of(array: &ArrayRef, position: usize, field: &NestedFieldRef) -> Result<String> {
-    if field.doc.as_deref() == Some(JSON_DOC) {
-        return Ok(array.as_string::<i32>().value(position).to_owned());
-    }
-    let mut json = Vec::new();
-    write_json(&mut json, array, position, &field.field_type)?;
-    String::from_utf8(json).context("retyping a column")
 }
 
 fn holds(field: &NestedFieldRef, id: i32) -> bool {
