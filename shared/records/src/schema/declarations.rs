@@ -1,4 +1,4 @@
-use tidemark_config::{ColumnType, TableConfig, same_name};
+use tidemark_config::{ColumnType, FieldPath, SchemaMode, TableConfig, same_name};
 
 /// What the config says about one place in the schema, on the way down through it.
 #[derive(Clone)]
@@ -68,17 +68,29 @@ impl<'a> Declarations<'a> {
         if let Some(ColumnType::Struct(fields)) = self.declared {
             return fields.iter().map(|(name, _)| name.as_str()).collect();
         }
-        let Some(entry) = self.entry else { return Vec::new() };
-        let times = entry.partition_by.iter().flatten().filter(|partition| partition.is_by_time());
-        let paths = entry
-            .columns
-            .iter()
-            .map(|(field, _)| field)
-            .chain(&entry.event_time)
-            .chain(times.map(|time| &time.field));
-        let here = paths.filter(|field| {
-            field.is_within(&self.path) && field.names().len() == self.path.len() + 1
+        let depth = self.path.len();
+        let here =
+            self.paths_below().filter(|field| self.is_fixed() || field.names().len() == depth + 1);
+        here.map(|field| field.names()[depth].as_str()).collect()
+    }
+
+    /// Whether the config declares a field somewhere inside this one.
+    pub fn leads_to_declared(&self) -> bool {
+        self.paths_below().next().is_some()
+    }
+
+    /// A fixed table is made once, so nothing in it can wait for a record.
+    pub fn is_fixed(&self) -> bool {
+        self.entry.is_some_and(|entry| entry.schema == SchemaMode::Fixed)
+    }
+
+    fn paths_below(&self) -> impl Iterator<Item = &'a FieldPath> {
+        let paths = self.entry.into_iter().flat_map(|entry| {
+            let partitions = entry.partition_by.iter().flatten();
+            let times = partitions.filter(|partition| partition.is_by_time());
+            let columns = entry.columns.iter().map(|(field, _)| field);
+            columns.chain(&entry.event_time).chain(times.map(|time| &time.field))
         });
-        here.map(|field| field.names()[self.path.len()].as_str()).collect()
+        paths.filter(|field| field.is_within(&self.path) && field.names().len() > self.path.len())
     }
 }

@@ -94,7 +94,8 @@ impl Evolution {
             let declarations = declarations.field(name);
             let has_room = prefix.is_empty()
                 || fields.len() < MAX_NESTED_FIELDS
-                || declarations.declared().is_some();
+                || declarations.declared().is_some()
+                || declarations.leads_to_declared();
             if has_room && is_column_name(name) {
                 fields.extend(self.new_field(name, inner, &declarations, prefix)?);
             }
@@ -163,9 +164,15 @@ impl Evolution {
     ) -> Result<Option<NestedFieldRef>> {
         let full_name = format!("{prefix}{name}");
         let declared = declarations.declared();
-        let can_infer = shape.kind.is_some()
-            && (self.fields_left > 0 || !declarations.declared_names().is_empty());
-        if (declared.is_none() && !can_infer) || !self.taken.insert(full_name.to_lowercase()) {
+        let is_on_a_path = declarations.leads_to_declared();
+        let kind = match shape.kind {
+            Some(Kind::Array) if is_on_a_path => shape.kind,
+            // A stray value must not take the place of the declared fields' parent.
+            Some(_) if is_on_a_path => Some(Kind::Object),
+            _ if declarations.is_fixed() => is_on_a_path.then_some(Kind::Object),
+            kind => kind.filter(|_| self.fields_left > 0),
+        };
+        if (declared.is_none() && kind.is_none()) || !self.taken.insert(full_name.to_lowercase()) {
             return Ok(None);
         }
         self.fields_left = self.fields_left.saturating_sub(1);
@@ -175,7 +182,7 @@ impl Evolution {
             return self.grow(&field, shape, declarations, prefix).map(Some);
         }
         let prefix = full_name + ".";
-        let field_type: Option<Type> = match (shape.kind, &shape.item) {
+        let field_type: Option<Type> = match (kind, &shape.item) {
             (Some(Kind::Object), _) => {
                 let fields = self.fields(&[], shape, declarations, &prefix)?;
                 (!fields.is_empty()).then(|| StructType::new(fields).into())

@@ -75,20 +75,19 @@ impl Writer {
 
 fn wanted_schema(name: &TableName, table: Option<&Table>, batch: &Rows<'_>) -> Result<Schema> {
     let entry = &batch.entry.config;
-    let rows = match (entry.schema, table) {
-        (SchemaMode::Evolve, _) => batch.rows,
+    match (entry.schema, table) {
         (SchemaMode::Fixed, Some(table)) => return Ok((**table.schema()).clone()),
         (SchemaMode::Fixed, None) if entry.columns.is_empty() => {
             return Err(Error::config(format!(
                 "{name} has schema = \"fixed\" but does not exist; create it, or declare its columns"
             )));
         }
-        (SchemaMode::Fixed, None) => &[],
-    };
+        _ => {}
+    }
     evolve_schema(
         table.map(Table::metadata),
         entry,
-        rows.iter().map(|row| batch.documents.get(row.document)),
+        batch.rows.iter().map(|row| batch.documents.get(row.document)),
     )
     .map_err(|error| error.about(name))
 }
