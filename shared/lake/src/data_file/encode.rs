@@ -6,15 +6,15 @@ use arrow_schema::SortOptions;
 use arrow_select::take::take_record_batch;
 use bytes::Bytes;
 use iceberg::spec::{NullOrder, SortDirection, SortOrder};
-use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::basic::{Compression, ZstdLevel};
+use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
+use parquet::basic::{Compression, Type as PhysicalType, ZstdLevel};
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use tidemark_ports::{Context, Result};
 
 use super::partition::transformed;
-use super::statistics::column_statistics;
+use super::statistics::{column_statistics, count_nans};
 use super::{FileEntry, Partition};
 use crate::{Lake, Table};
 
@@ -69,12 +69,23 @@ pub fn encode_file(
 }
 
 fn to_parquet(rows: &RecordBatch) -> parquet::errors::Result<(Bytes, ParquetMetaData)> {
-    let properties = WriterProperties::builder()
+    let mut properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
         .set_max_row_group_row_count(Some(ROWS_PER_GROUP))
         .set_statistics_enabled(EnabledStatistics::Chunk)
-        .set_offset_index_disabled(true)
-        .build();
+        .set_offset_index_disabled(true);
+    // Parquet's bounds leave NaN out, and readers that trust them then skip its rows.
+    for leaf in ArrowSchemaConverter::new().convert(rows.schema_ref())?.columns() {
+        let info = leaf.self_type().get_basic_info();
+        if matches!(leaf.physical_type(), PhysicalType::FLOAT | PhysicalType::DOUBLE)
+            && info.has_id()
+            && count_nans(rows, info.id()).is_some_and(|count| count > 0)
+        {
+            properties = properties
+                .set_column_statistics_enabled(leaf.path().clone(), EnabledStatistics::None);
+        }
+    }
+    let properties = properties.build();
     // Readers go by field ids, so a copy of the Arrow schema would only add weight.
     let options =
         ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);

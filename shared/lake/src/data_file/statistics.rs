@@ -103,7 +103,7 @@ fn range(statistics: &Statistics, primitive: &PrimitiveType) -> Option<[Primitiv
     }
 }
 
-fn count_nans(rows: &RecordBatch, id: i32) -> Option<u64> {
+pub(super) fn count_nans(rows: &RecordBatch, id: i32) -> Option<u64> {
     let column = column_by_id(rows, id)?;
     let count = match column.as_primitive_opt::<Float64Type>() {
         Some(doubles) => doubles.iter().flatten().filter(|value| value.is_nan()).count(),
