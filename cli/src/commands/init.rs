@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use serde_json::json;
 use tidemark_ports::{Context, Error, Result, TableName};
-use tidemark_records::Documents;
+use tidemark_records::{Documents, Kind};
 use tidemark_writer::InputFile;
 
 use crate::input::Input;
@@ -35,13 +35,15 @@ pub fn run(setup: &Setup, arguments: &Arguments) -> Result<()> {
         _ = documents.parse(&line.context(format_args!("reading {}", input.name()))?, &mut ids);
     }
     let table = arguments.table.clone().map_or_else(|| table_for(&arguments.sample), Ok)?;
-    let proposal =
-        Proposal::from_records(ids.iter().map(|id| documents.get(*id))).ok_or_else(|| {
-            Error::config(format!(
-                "{} holds no JSON objects; give a file with one on each line",
-                input.name()
-            ))
-        })?;
+    let values = ids.iter().map(|id| documents.get(*id));
+    let records: Vec<_> = values.filter(|value| value.kind() == Kind::Object).collect();
+    if records.is_empty() {
+        return Err(Error::config(format!(
+            "{} holds no JSON objects; give a file with one on each line",
+            input.name()
+        )));
+    }
+    let proposal = Proposal::new(&table, &records);
 
     let path = setup.config_path();
     let file = OpenOptions::new()
@@ -50,7 +52,7 @@ pub fn run(setup: &Setup, arguments: &Arguments) -> Result<()> {
         .create(true)
         .create_new(!arguments.force)
         .open(path);
-    match file.and_then(|mut file| file.write_all(proposal.to_toml(&table).as_bytes())) {
+    match file.and_then(|mut file| file.write_all(proposal.to_toml().as_bytes())) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
             return Err(Error::config(format!(
                 "{} exists; pass --force to replace it, or --config to write another",
@@ -59,7 +61,8 @@ pub fn run(setup: &Setup, arguments: &Arguments) -> Result<()> {
         }
         written => written.context(format_args!("writing {}", path.display()))?,
     }
-    let result = json!({ "config": path, "table": table, "event_time": proposal.event_time() });
+    let event_time = proposal.event_time().map(ToString::to_string);
+    let result = json!({ "config": path, "table": table, "event_time": event_time });
     let next = format!(
         "wrote {} for the table {table}; read it over, then run `tidemark ingest`",
         path.display()
