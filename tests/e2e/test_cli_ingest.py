@@ -1,0 +1,177 @@
+"""Each line of a file reaches each table once, however the file comes back."""
+
+import gzip
+
+import pytest
+
+from local_lake import TABLE, json_lines
+from standins.binaries import REPOSITORY
+
+pytest_plugins = ["local_lake"]
+
+ONE, TWO, THREE = {"id": 1}, {"id": 2}, {"id": 3}
+
+
+@pytest.fixture
+def ingest(lake, tidemark):
+    def save_and_ingest(content, *flags, name="events.jsonl"):
+        data = content.encode() if isinstance(content, str) else content
+        (tidemark.folder / name).write_bytes(data)
+        [outcome] = tidemark("ingest", name, *flags)
+        return outcome["records"], outcome["rows"], outcome["dead_letters"]
+
+    return save_and_ingest
+
+
+def test_the_same_file_again_adds_nothing(lake, ingest, tidemark):
+    content = json_lines(ONE, "oops", TWO)
+    assert ingest(content) == (3, 2, 1)
+    assert ingest(content) == (0, 0, 0)
+    assert ingest(content, name="copy.jsonl") == (0, 0, 0)
+    assert ingest(gzip.compress(content.encode()), name="copy.jsonl.gz") == (0, 0, 0)
+    assert lake.rows() == [ONE, TWO]
+    assert len(lake.dead_letters()) == len(tidemark("snapshots", TABLE)) == 1
+
+
+def test_equal_lines_are_separate_records(lake, ingest):
+    assert ingest(json_lines(ONE, ONE)) == (2, 2, 0)
+    assert ingest(json_lines(ONE, ONE, ONE)) == (1, 1, 0)
+
+
+def test_a_file_that_grew_adds_its_new_lines(lake, ingest):
+    ingest(json_lines(ONE))
+    assert ingest(json_lines(ONE, TWO, "oops")) == (2, 1, 1)
+    assert lake.rows() == [ONE, TWO]
+    assert lake.dead_letters()[0]["source"].endswith("events.jsonl:3")
+
+
+@pytest.mark.parametrize("cut", [4, 9, 10, 14, 19])
+def test_a_file_that_grew_in_mid_line_gives_each_row_once(lake, ingest, cut):
+    content = json_lines(ONE, TWO, THREE)
+    ingest(content[:cut])
+    assert ingest(content)[2] == 0
+    assert lake.scan() == [ONE, TWO, THREE]
+
+
+def test_a_line_that_grew_by_another_record_adds_only_that(lake, ingest):
+    ingest('{"id":1}')
+    ingest('{"id":1}{"id":2}\n')
+    assert lake.scan() == [ONE, TWO]
+
+
+def test_other_content_under_an_old_name_is_a_new_file(lake, ingest):
+    ingest(json_lines(ONE, TWO))
+    assert ingest(json_lines(THREE)) == (1, 1, 0)
+    assert ingest(json_lines(ONE, THREE)) == (2, 2, 0)
+    assert ingest(json_lines(ONE, TWO)) == (0, 0, 0)
+    assert lake.rows() == [ONE, ONE, TWO, THREE, THREE]
+
+
+def test_a_table_that_has_not_had_the_file_gets_it(lake, ingest):
+    ingest(json_lines(ONE))
+    lake.configure("[[table]]\nname = 'shop.copy'")
+    ingest(json_lines(ONE, TWO))
+    ingest(json_lines(ONE, TWO), "--table", "shop.third")
+    assert lake.row_counts() == {TABLE: 2, "shop.copy": 2, "shop.third": 2}
+
+
+def test_a_dropped_table_gets_the_file_again(lake, ingest):
+    lake.configure(name="shop.t${id}")
+    ingest(json_lines(ONE, TWO))
+    lake.catalog().drop_table("shop.t2")
+    assert ingest(json_lines(ONE, TWO))[1] == 1
+    assert ingest(json_lines(ONE, TWO))[1] == 0
+    assert lake.rows(name="shop.t1") + lake.rows(name="shop.t2") == [ONE, TWO]
+
+
+def test_gzip_of_several_members_is_read_to_its_end(lake, ingest):
+    members = b"".join(gzip.compress(json_lines(record).encode()) for record in (ONE, TWO))
+    assert ingest(members, name="events.jsonl.gz") == (2, 2, 0)
+
+
+def test_gzip_that_is_cut_short_fails_and_can_be_ingested_when_whole(lake, ingest, tidemark):
+    whole = gzip.compress(json_lines(*({"id": n} for n in range(500))).encode())
+    (tidemark.folder / "events.gz").write_bytes(whole[:-100])
+    assert "events.gz" in tidemark.run("ingest", "events.gz", status=1).stderr
+    ingest(whole, name="events.gz")
+    assert lake.row_counts() == {TABLE: 500}
+
+
+def test_standard_input_is_a_file_too(lake, tidemark):
+    rows = [tidemark("ingest", "-", stdin=json_lines(ONE, TWO))[0]["rows"] for _ in range(2)]
+    assert rows == [2, 0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows_gives_the_same_rows(lake, ingest, encoding):
+    content = '\r\n{"id":1,"city":"Köln"}\r\n  \r\n{"id":2}\r\n\r\n'.encode(encoding)
+    assert ingest(content) == (2, 2, 0)
+    assert lake.scan() == [{"id": 1, "city": "Köln"}, TWO]
+
+
+def test_an_empty_file_makes_no_table(lake, ingest):
+    assert ingest("") == ingest("\n\n") == (0, 0, 0)
+    assert lake.row_counts() == {}
+
+
+def test_as_of_moves_on_to_the_snapshot_that_holds_a_late_row(lake, tidemark):
+    def at(id, hour):
+        return {"id": id, "at": f"2020-03-01T{hour}:00:00Z"}
+
+    lake.configure("event_time = 'at'")
+    lake.ingest(at(1, 11), at(2, 10))
+    lake.ingest(at(3, 10), at(4, 13))
+    first, second = tidemark("snapshots", TABLE)
+    assert (first["watermark"], first["late_rows"]) == ("2020-03-01T11:00:00.000000Z", 0)
+    assert (second["watermark"], second["late_rows"]) == ("2020-03-01T13:00:00.000000Z", 1)
+    summary = lake.table().current_snapshot().summary
+    assert summary["tidemark.watermark"] == second["watermark"]
+    assert summary["tidemark.late-rows"] == "1"
+    assert summary["tidemark.late-since"] == "2020-03-01T10:00:00.000000Z"
+
+    def as_of(time, status=0):
+        return tidemark.run("as-of", TABLE, time, status=status).stdout.strip()
+
+    assert as_of("2020-03-01T09:59:59Z") == first["snapshot_id"]
+    assert as_of("2020-03-01T10:00:00Z") == second["snapshot_id"]
+    assert as_of("2020-03-01T12:00:01+01:00") == second["snapshot_id"]
+    assert as_of("2020-03-01T13:00:01Z", status=3) == ""
+    assert lake.scan("--as-of", "2020-03-01T09:00:00Z") == [at(1, 11), at(2, 10)]
+    assert lake.scan("--snapshot", first["snapshot_id"]) == [at(1, 11), at(2, 10)]
+    assert len(lake.scan("--as-of", "2020-03-01T10:30:00Z")) == 4
+    assert tidemark("scan", TABLE, "--as-of", "2021-01-01", status=3) == []
+
+
+def test_files_given_together_are_not_late_for_one_another(lake, tidemark):
+    lake.configure("event_time = 'at'")
+    for day in (1, 2):
+        (tidemark.folder / f"{day}.jsonl").write_text(json_lines({"at": f"2020-03-0{day}"}))
+    tidemark("ingest", "2.jsonl", "1.jsonl")
+    [snapshot] = tidemark("snapshots", TABLE)
+    assert (snapshot["watermark"], snapshot["late_rows"]) == ("2020-03-02T00:00:00.000000Z", 0)
+
+
+def test_a_bad_command_exits_with_2_and_names_the_cause(lake, tidemark):
+    lake.ingest(ONE)
+    (tidemark.folder / "typo.toml").write_text("[[table]]\nname = 'a.b'\nevent_tim = 'at'\n")
+    for arguments, cause in [
+        (["ingest", "absent.jsonl"], "absent.jsonl"),
+        (["ingest", "lake"], "folder"),
+        (["ingest", "1.jsonl", "--table", "events"], "events"),
+        (["ingest", "1.jsonl", "--config", "typo.toml"], "event_time"),
+        (["scan", "shop.evnts"], "shop.evnts"),
+        (["scan", TABLE, "--snapshot", "7"], "7"),
+        (["as-of", TABLE, "soon"], "soon"),
+        (["scan", TABLE, "--lake", "elsewhere"], "elsewhere"),
+    ]:
+        result = tidemark.run(*arguments, status=2)
+        assert (result.stdout, cause in result.stderr) == ("", True), result.stderr
+
+
+def test_invoke_runs_the_sample_events(lake, tidemark):
+    lake.configure("event_time = 'created_at'")
+    for rows in (2, 0):
+        assert tidemark("invoke", "writer", REPOSITORY / "events/writer.json")[0]["rows"] == rows
+    assert lake.scan() == []
+    tidemark("invoke", "committer", REPOSITORY / "events/committer.json")
+    assert [row["id"] for row in lake.rows()] == ["T-1", "T-2"]
