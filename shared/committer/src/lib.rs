@@ -6,6 +6,7 @@
 //! Depends on the receipts, records and lake crates.
 
 mod alter;
+mod due;
 pub mod policy;
 mod report;
 mod round;
@@ -13,6 +14,7 @@ mod run;
 pub mod scaling;
 mod source;
 mod table;
+mod troubles;
 pub mod watermark;
 
 use std::collections::BTreeMap;

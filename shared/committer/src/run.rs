@@ -1,23 +1,20 @@
 //! Repeats rounds until the work is done, is better left to a later run, or time is up.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
-use tidemark_ports::{Error, Result, TableName};
+use tidemark_ports::Result;
 use tidemark_receipts::Source;
 
 use crate::policy::{LONGEST_TICK, Situation};
-use crate::round::{Orders, RoundEnd};
+use crate::round::Orders;
+use crate::troubles::Troubles;
+use crate::watermark::ARRIVAL_MARGIN;
 use crate::{Committer, Report};
 
 /// A slice is sized for a store that is having a slow day.
 const RECEIPTS_PER_SECOND: i64 = 25;
 const MAX_RECEIPTS: i64 = 2000;
 const LONGEST_MERGE: SignedDuration = SignedDuration::from_secs(10);
-const MAX_FAILURES: u32 = 3;
-const MAX_LOST_RACES: u32 = 50;
-const RETRY_PAUSE: SignedDuration = SignedDuration::from_millis(100);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mode {
@@ -73,50 +70,47 @@ impl Committer {
         loop {
             let round_started = self.now();
             let time_left = deadline.duration_since(round_started);
+            let max_receipts = time_left.as_secs().saturating_mul(RECEIPTS_PER_SECOND);
             let orders = Orders {
-                sources: &[],
                 commit_by,
                 time_to_merge: match mode {
-                    // A slow commit would lose the next race too.
-                    _ if troubles.lost_races > 1 => Some(SignedDuration::ZERO),
+                    _ if troubles.must_hurry() => Some(SignedDuration::ZERO),
                     Mode::Everything => Some((time_left / 4).min(LONGEST_MERGE)),
                     _ => None,
                 },
-                max_receipts: (time_left.as_secs().saturating_mul(RECEIPTS_PER_SECOND))
-                    .clamp(1, MAX_RECEIPTS)
-                    .unsigned_abs(),
-                skip: &troubles.given_up(),
+                longest_merge: time_left / 4,
+                max_receipts: max_receipts.clamp(1, MAX_RECEIPTS).unsigned_abs(),
+                skip: troubles.given_up(),
             };
             let round = async {
-                let sources = self.sources(source, mode).await?;
-                self.round(&Orders { sources: &sources, ..orders }, &mut report).await
+                self.round(&self.sources(source, mode).await?, &orders, &mut report).await
             };
             let end = round.await;
             let (now, must_retry) = (self.now(), troubles.note(&end)?);
-            let last_start =
-                deadline - (now.duration_since(round_started) * 2 + SignedDuration::from_secs(1));
+            let round_time = now
+                .duration_since(round_started)
+                .max(self.memory().commit_time.unwrap_or_default());
+            let last_start = deadline - (round_time * 2 + SignedDuration::from_secs(1));
             let end = end.unwrap_or_default();
 
+            let duty = next_duty(&end.waiting, started, now).filter(|_| mode == Mode::OnTime);
             let wake_at = if must_retry {
-                now + RETRY_PAUSE
-                    * (troubles.failed_rounds + troubles.lost_races).min(5).cast_signed()
+                Some(now + troubles.pause())
             } else if end.has_more {
-                now
-            } else if let Some((commit_at, look_at)) =
-                next_duty(&end.waiting, started, now).filter(|_| mode == Mode::OnTime)
-            {
+                Some(now)
+            } else if let Some((commit_at, look_at)) = duty {
                 // The function ends before they are due, and no later run is sure to be in time.
-                if commit_at > last_start && look_at >= last_start {
+                if commit_at.min(look_at) >= last_start {
                     commit_by = now + LONGEST_TICK;
                 }
-                commit_at.min(look_at).min(last_start)
+                Some(commit_at.min(look_at).min(last_start))
             } else {
-                return troubles.conclude(report, mode);
+                None
             };
-            if now.max(wake_at) > last_start {
-                return troubles.conclude(report, mode);
+            match wake_at.filter(|wake_at| now.max(*wake_at) <= last_start) {
+                Some(wake_at) => self.lake.clock().sleep(wake_at.duration_since(now)).await,
+                None => return troubles.conclude(report, mode == Mode::Everything),
             }
-            self.lake.clock().sleep(wake_at.duration_since(now)).await;
         }
     }
 
@@ -140,85 +134,9 @@ fn next_duty(
 ) -> Option<(Timestamp, Timestamp)> {
     let duty = |table: &Situation| {
         let commit_at = table.commit_at().filter(|time| *time < now + LONGEST_TICK)?;
-        let is_ours = table
-            .receipts
-            .iter()
-            .any(|(_, written_at)| *written_at <= started + crate::watermark::ARRIVAL_MARGIN);
+        let is_ours =
+            table.receipts.iter().any(|(_, written_at)| *written_at <= started + ARRIVAL_MARGIN);
         is_ours.then(|| (commit_at, now + table.look_again_after()))
     };
     waiting.iter().filter_map(duty).reduce(|a, b| (a.0.min(b.0), a.1.min(b.1)))
-}
-
-#[derive(Default)]
-struct Troubles {
-    failed_rounds: u32,
-    lost_races: u32,
-    tables: BTreeMap<TableName, (u32, Error)>,
-    streams: BTreeMap<String, (u32, Error)>,
-    /// The last round failed, or lost a race.
-    unresolved: Option<Error>,
-}
-
-impl Troubles {
-    /// Says whether another round should try again, or gives up with the error.
-    fn note(&mut self, end: &Result<RoundEnd>) -> Result<bool> {
-        let end = match end {
-            Ok(end) => end,
-            Err(error) => {
-                self.failed_rounds += 1;
-                self.unresolved = Some(error.clone());
-                return if self.failed_rounds < MAX_FAILURES {
-                    Ok(true)
-                } else {
-                    Err(error.clone())
-                };
-            }
-        };
-        self.failed_rounds = 0;
-        self.lost_races += u32::from(end.lost_race);
-        self.unresolved = end
-            .lost_race
-            .then(|| Error::failed("others keep committing first; nothing is lost, so try again"));
-        if let Some(error) = self.unresolved.as_ref().filter(|_| self.lost_races >= MAX_LOST_RACES)
-        {
-            return Err(error.clone());
-        }
-        Ok(count_failures(&mut self.tables, &end.failed_tables)
-            | count_failures(&mut self.streams, &end.failed_streams)
-            | end.lost_race)
-    }
-
-    fn given_up(&self) -> BTreeSet<TableName> {
-        self.tables
-            .iter()
-            .filter(|(_, (count, _))| *count >= MAX_FAILURES)
-            .map(|(table, _)| table.clone())
-            .collect()
-    }
-
-    fn conclude(self, mut report: Report, mode: Mode) -> Result<Report> {
-        let tables = self.tables.into_iter().map(|(table, failure)| (table.to_string(), failure));
-        let errors = tables.chain(self.streams).map(|(subject, (_, error))| (subject, error));
-        let mut errors: Vec<_> =
-            errors.chain(self.unresolved.map(|error| ("committer".to_owned(), error))).collect();
-        let last = errors.pop_if(|_| mode == Mode::Everything);
-        for (subject, error) in errors {
-            tracing::error!("{subject}: {error}");
-            report.failures.insert(subject, error.to_string());
-        }
-        last.map_or(Ok(report), |(subject, error)| Err(error.about(subject)))
-    }
-}
-
-/// Forgets those that have recovered, and says whether any is worth another try.
-fn count_failures<K: Ord + Clone>(
-    counts: &mut BTreeMap<K, (u32, Error)>,
-    failed: &BTreeMap<K, Error>,
-) -> bool {
-    counts.retain(|subject, (count, _)| *count >= MAX_FAILURES || failed.contains_key(subject));
-    for (subject, error) in failed {
-        let count = counts.get(subject).map_or(0, |(count, _)| *count);
-        counts.insert(subject.clone(), (count + 1, error.clone()));
-    }
-    counts.values().any(|(count, _)| *count < MAX_FAILURES)
 }

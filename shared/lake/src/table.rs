@@ -113,7 +113,7 @@ async fn publish(
     );
     let earliest = [
         base.map(|base| base.metadata.last_updated_ms()),
-        metadata.current_snapshot().map(|snapshot| snapshot.timestamp_ms()),
+        metadata.history().last().map(|entry| entry.timestamp_ms),
     ];
     let updated_ms =
         earliest.into_iter().flatten().fold(lake.clock().now().as_millisecond(), i64::max);

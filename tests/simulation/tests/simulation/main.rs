@@ -1,4 +1,5 @@
 mod exactly_once;
+mod formats;
 mod freshness;
 mod scaling;
 mod seeds;
