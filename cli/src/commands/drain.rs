@@ -2,7 +2,9 @@ use std::convert::Infallible;
 
 use clap::Args;
 use jiff::SignedDuration;
-use tidemark_ports::{Context, ErrorKind, Result};
+use tidemark_config::Config;
+use tidemark_lake::Table;
+use tidemark_ports::{Context, Error, ErrorKind, Result};
 use tidemark_receipts::Source;
 use tidemark_writer::Drain;
 
@@ -29,6 +31,9 @@ pub async fn run(setup: &Setup, arguments: Arguments) -> Result<()> {
     let source = Source::stream(&arguments.stream)?;
     let (config, kinesis) = (setup.config_with(arguments.table)?, kinesis().await?);
     let pipeline = Pipeline::new(setup, config, Some(kinesis.clone())).await?;
+    if entry_names(&pipeline.config) != entry_names(&setup.config()?) {
+        refuse_to_starve_a_table(&pipeline, &arguments.stream).await?;
+    }
     let mut drain = Drain::new(&pipeline.writer, &*kinesis, &arguments.stream)?;
     // Often enough for the target, and seldom enough to leave a deployed writer its reads.
     let pause = (pipeline.config.freshness / 10)
@@ -40,6 +45,29 @@ pub async fn run(setup: &Setup, arguments: Arguments) -> Result<()> {
         interrupted = tokio::signal::ctrl_c() => interrupted.context("waiting for an interrupt")?,
     }
     pipeline.finish(&source, &drain.outcome).await
+}
+
+fn entry_names(config: &Config) -> Vec<String> {
+    config.tables.iter().map(|entry| entry.name.to_string()).collect()
+}
+
+/// A lake reads each record of a stream once, for all its tables. So one that `--table` leaves out
+/// would never get the records of this run.
+async fn refuse_to_starve_a_table(pipeline: &Pipeline<'_>, stream: &str) -> Result<()> {
+    for name in pipeline.lake.catalog().list().await? {
+        // The catalog may also hold other lakes' tables, and some that we may not read.
+        if pipeline.config.entry_for(&name).is_none()
+            && let Ok(Some(table)) = pipeline.lake.load_table(&name).await
+            && table.metadata().location() == Table::default_location(&pipeline.lake, &name)
+            && Source::streams_feeding(&table).any(|feeding| feeding == stream)
+        {
+            return Err(Error::config(format!(
+                "the stream {stream} also feeds {name}, which would never get the records that \
+                 this run reads; name every table in a config, or use another --lake"
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// With a pause, it follows the stream and outlasts failures, once it has got going.

@@ -14,6 +14,8 @@ const MAX_PAGE_RECORDS: u32 = 10_000;
 /// A shard takes five reads a second.
 const PAGE_PAUSE: SignedDuration = SignedDuration::from_millis(200);
 const LIST_EVERY: SignedDuration = SignedDuration::from_secs(10);
+/// Kinesis rounds how far behind a page is.
+const BEHIND_PRECISION: SignedDuration = SignedDuration::from_secs(1);
 
 pub struct Drain<'a> {
     writer: &'a Writer,
@@ -22,6 +24,8 @@ pub struct Drain<'a> {
     listing: Option<Listing>,
     iterators: BTreeMap<String, String>,
     finished: BTreeSet<String>,
+    /// Catching up means reading what had arrived by this time. A busy stream has no end.
+    goal: Option<Timestamp>,
     pub outcome: Outcome,
 }
 
@@ -31,22 +35,31 @@ struct Listing {
     listed_at: Timestamp,
 }
 
+impl Listing {
+    fn has_child_of(&self, parent: &Shard) -> bool {
+        self.shards.iter().any(|shard| shard.parents.contains(&parent.id))
+    }
+}
+
 struct Read {
     outcome: Outcome,
     next: Option<String>,
-    is_at_tip: bool,
+    /// By our own clock.
+    read_through: Timestamp,
 }
 
 impl<'a> Drain<'a> {
     pub fn new(writer: &'a Writer, kinesis: &'a dyn Stream, name: &'a str) -> Result<Self> {
         Source::stream(name)?;
-        let (iterators, finished, outcome) = Default::default();
-        Ok(Self { writer, kinesis, name, listing: None, iterators, finished, outcome })
+        let (iterators, finished, goal, outcome) = Default::default();
+        Ok(Self { writer, kinesis, name, listing: None, iterators, finished, goal, outcome })
     }
 
     /// Writes a page of every shard whose parents are finished, and says whether that has caught
-    /// up with the stream. After an error, the next step goes on from the receipts.
+    /// up with the stream as it was at the first step since it last did. After an error, the next
+    /// step goes on from the receipts.
     pub async fn step(&mut self) -> Result<bool> {
+        let goal = *self.goal.get_or_insert(self.writer.lake.clock().now());
         let listing = self.list().await?;
         let is_unread = |id: &String| {
             !self.finished.contains(id) && listing.shards.iter().any(|shard| shard.id == *id)
@@ -70,10 +83,13 @@ impl<'a> Drain<'a> {
             match read {
                 Ok(read) => {
                     self.outcome.add(&read.outcome);
-                    is_caught_up &= read.is_at_tip && !shard.closed && read.next.is_some();
+                    is_caught_up &=
+                        read.read_through >= goal && !shard.closed && read.next.is_some();
                     match read.next {
                         Some(next) => _ = self.iterators.insert(shard.id.clone(), next),
-                        None => needs_listing |= self.finished.insert(shard.id.clone()),
+                        // Until its children are listed, it is read again in their place.
+                        None if !listing.has_child_of(shard) => needs_listing = true,
+                        None => _ = self.finished.insert(shard.id.clone()),
                     }
                 }
                 Err(error) => failure = Some(error),
@@ -82,7 +98,9 @@ impl<'a> Drain<'a> {
         let listed_at =
             if needs_listing || failure.is_some() { Timestamp::MIN } else { listing.listed_at };
         self.listing = Some(Listing { listed_at, ..listing });
-        if !is_caught_up {
+        if is_caught_up && failure.is_none() {
+            self.goal = None;
+        } else {
             self.writer.lake.clock().sleep(PAGE_PAUSE).await;
         }
         failure.map_or(Ok(is_caught_up), Err)
@@ -137,15 +155,19 @@ impl<'a> Drain<'a> {
                 self.name
             )));
         }
+        let asked_at = self.writer.lake.clock().now();
         let page = self.kinesis.read(&iterator, MAX_PAGE_RECORDS).await?;
         let outcome = if page.records.is_empty() {
             Outcome::default()
         } else {
             writer.write(&page.records).await?
         };
-        // Kinesis rounds how far behind a page is, so a large page may have more right after it.
+        // A large page may have more right after it, whatever Kinesis says.
         let is_small = page.records.len() < 100
             && page.records.iter().map(|record| record.data.len()).sum::<usize>() < 100_000;
-        Ok(Read { outcome, is_at_tip: page.behind.is_zero() && is_small, next: page.next })
+        let is_at_tip = page.behind.is_zero() && is_small;
+        let read_through =
+            if is_at_tip { asked_at } else { asked_at - page.behind - BEHIND_PRECISION };
+        Ok(Read { outcome, read_through, next: page.next })
     }
 }
