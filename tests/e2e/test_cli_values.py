@@ -36,6 +36,8 @@ DECLARED = [
     ("fixed(3)", "YWJj", b"abc", "YWJj"),
     ("json", {"a": [1, "b"]}, '{"a": [1, "b"]}', '{"a": [1, "b"]}'),
     ("list<date>", ["2026-03-01", None], [date(2026, 3, 1), None], ["2026-03-01", None]),
+    ("list<json>", [1, {"a": "b"}], ["1", '{"a": "b"}'], ["1", '{"a": "b"}']),
+    ("map<string,list<json>>", {"k": ["a"]}, [("k", ['"a"'])], {"k": ['"a"']}),
     ("map<int,string>", {"1": "a"}, [(1, "a")], {"1": "a"}),
     ("struct<n: decimal(4,1)>", {"n": 2}, {"n": Decimal("2.0")}, {"n": "2.0"}),
 ]

@@ -6,14 +6,13 @@ use arrow_buffer::{NullBufferBuilder, OffsetBuffer};
 use arrow_schema::{ArrowError, DataType};
 use iceberg::spec::{NestedFieldRef, Type};
 use tidemark_config::FieldPath;
-use tidemark_lake::JSON_DOC;
 use tidemark_ports::{Error, Result};
 
 use super::leaf::{Leaf, Takes};
 use super::object::Object;
 use super::{Place, Step};
 use crate::limits::MAX_CELLS;
-use crate::schema::Declarations;
+use crate::schema::{Declarations, json_text};
 use crate::values::Why;
 use crate::{Cause, Kind, TimeReader, Value};
 
@@ -67,10 +66,10 @@ enum Content {
 
 impl Column {
     pub fn new(field: &NestedFieldRef, declarations: &Declarations<'_>) -> Result<Self> {
-        let inner = |field, declarations| Self::new(field, &declarations).map(Box::new);
+        let inner = |field: &NestedFieldRef| Self::new(field, &declarations.item()).map(Box::new);
         let is_declared = declarations.declared().is_some();
         let content = match &*field.field_type {
-            Type::Primitive(primitive) if field.doc.as_deref() == Some(JSON_DOC) => {
+            Type::Primitive(primitive) if json_text::is_marked(field) => {
                 Content::Leaf(Leaf::new(primitive, Takes::Json))
             }
             Type::Primitive(primitive) if is_declared => {
@@ -80,12 +79,12 @@ impl Column {
             Type::Struct(fields) => Content::Struct(Object::new(fields.fields(), declarations)?),
             Type::List(list) => Content::List {
                 offsets: vec![0],
-                items: inner(&list.element_field, declarations.item())?,
+                items: inner(&json_text::item_of(field, &list.element_field))?,
             },
             Type::Map(map) => Content::Map {
                 offsets: vec![0],
-                keys: inner(&map.key_field, declarations.item())?,
-                values: inner(&map.value_field, declarations.item())?,
+                keys: inner(&map.key_field)?,
+                values: inner(&json_text::item_of(field, &map.value_field))?,
             },
             Type::Variant(_) => {
                 return Err(Error::config(format!(

@@ -7,10 +7,11 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampMicrosecondType;
 use iceberg::spec::{NestedField, PrimitiveType, StructType, Type};
 use tidemark_config::same_name;
-use tidemark_lake::{JSON_DOC, write_json};
+use tidemark_lake::write_json;
 use tidemark_ports::{Context, Result};
 
 use crate::columns::{Place, Step};
+use crate::schema::json_text;
 use crate::{Instant, TimeReader};
 
 /// One row's rescued values, as place and JSON text.
@@ -37,13 +38,13 @@ impl Spellings {
         let is_free =
             |name: &&String| !parent.fields().iter().any(|other| same_name(&other.name, name));
         let names = earlier.get(&field.id).into_iter().flatten().filter(is_free);
-        let places = std::iter::once(&field.name).chain(names).flat_map(|name| {
-            let step = Place { parent: None, step: Step::Key(name) };
-            self.0.iter().map(move |place| {
-                format!("{place}{}{step}", if place.is_empty() { "" } else { "." })
-            })
-        });
-        Self(places.collect())
+        Self(std::iter::once(&field.name).chain(names).flat_map(|name| self.key(name).0).collect())
+    }
+
+    fn key(&self, key: &str) -> Self {
+        let step = Place { parent: None, step: Step::Key(key) };
+        let dot = if self.current().is_empty() { "" } else { "." };
+        Self(self.0.iter().map(|place| format!("{place}{dot}{step}")).collect())
     }
 
     pub fn item(&self, index: usize) -> Self {
@@ -99,20 +100,29 @@ impl Original<'_> {
             Type::Struct(fields) => self.object(array, position, fields, place)?,
             Type::List(list) => {
                 let items = array.as_list::<i32>().value(position);
+                let item = json_text::item_of(field, &list.element_field);
                 let texts = (0..items.len()).map(|index| {
-                    let json = self.json(&items, index, &list.element_field, &place.item(index))?;
+                    let json = self.json(&items, index, &item, &place.item(index))?;
                     Ok(json.unwrap_or_else(|| "null".to_owned()))
                 });
                 format!("[{}]", texts.collect::<Result<Vec<_>>>()?.join(","))
             }
-            _ if field.doc.as_deref() == Some(JSON_DOC) => {
+            Type::Map(map) => {
+                let entries = array.as_map().value(position);
+                let value = json_text::item_of(field, &map.value_field);
+                let pairs = (0..entries.len()).map(|index| {
+                    let key = written(entries.column(0), index, &map.key_field.field_type)?;
+                    let key = serde_json::from_str(&key).unwrap_or(key);
+                    let json = self.json(entries.column(1), index, &value, &place.key(&key))?;
+                    let json = json.as_deref().unwrap_or("null");
+                    Ok(format!("{}:{json}", serde_json::Value::String(key)))
+                });
+                format!("{{{}}}", pairs.collect::<Result<Vec<_>>>()?.join(","))
+            }
+            Type::Primitive(_) if json_text::is_marked(field) => {
                 array.as_string::<i32>().value(position).to_owned()
             }
-            other => {
-                let mut json = Vec::new();
-                write_json(&mut json, array, position, other)?;
-                String::from_utf8(json).context("retyping a column")?
-            }
+            other => written(array, position, other)?,
         }))
     }
 
@@ -155,4 +165,10 @@ impl Original<'_> {
         let kept = array.as_primitive::<TimestampMicrosecondType>().value(position);
         read.map(Instant::micros) == Ok((kept, false))
     }
+}
+
+fn written(array: &dyn Array, position: usize, value_type: &Type) -> Result<String> {
+    let mut json = Vec::new();
+    write_json(&mut json, array, position, value_type)?;
+    String::from_utf8(json).context("retyping a column")
 }

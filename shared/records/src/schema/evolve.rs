@@ -6,11 +6,11 @@ use iceberg::spec::{
     TableMetadata, Type,
 };
 use tidemark_config::{ColumnType, FieldPath, TableConfig};
-use tidemark_lake::{ARRIVED_AT, JSON_DOC, RESCUED};
+use tidemark_lake::{ARRIVED_AT, RESCUED};
 use tidemark_ports::{Context, Error, Result};
 
 use super::shape::Shape;
-use super::{Declarations, FieldIds};
+use super::{Declarations, FieldIds, json_text};
 use crate::limits::{MAX_FIELDS, MAX_NAME_BYTES, MAX_NESTED_FIELDS};
 use crate::{Kind, Value};
 
@@ -113,12 +113,16 @@ impl Evolution {
     ) -> Result<NestedFieldRef> {
         let unseen = Shape::default();
         let prefix = format!("{prefix}{}.", field.name);
-        let is_json = field.doc.as_deref() == Some(JSON_DOC);
+        let is_json = json_text::is_marked(field);
         let field_type: Type = match (&*field.field_type, declarations.explicit()) {
+            (_, None) if is_json => return Ok(field.clone()),
+            (found, Some(declared)) if is_json && json_text::is_as_declared(found, declared) => {
+                return Ok(field.clone());
+            }
             (Type::Struct(inner), None | Some(ColumnType::Struct(_))) => {
                 StructType::new(self.fields(inner.fields(), shape, declarations, &prefix)?).into()
             }
-            (Type::List(list), None | Some(ColumnType::List(_))) => {
+            (Type::List(list), None | Some(ColumnType::List(_))) if !is_json => {
                 let item = shape.item.as_deref().unwrap_or(&unseen);
                 ListType::new(self.grow(
                     &list.element_field,
@@ -129,7 +133,7 @@ impl Evolution {
                 .into()
             }
             (Type::Map(map), Some(ColumnType::Map(key, _)))
-                if map.key_field.field_type.as_primitive_type() == Some(key) =>
+                if map.key_field.field_type.as_primitive_type() == Some(key) && !is_json =>
             {
                 MapType::new(
                     map.key_field.clone(),
@@ -143,7 +147,6 @@ impl Evolution {
                 to.clone().into()
             }
             (_, None) => return Ok(field.clone()),
-            (_, Some(ColumnType::Json)) if is_json => return Ok(field.clone()),
             (_, Some(_)) => {
                 let path = FieldPath::from_names(declarations.path());
                 return Err(Error::config(format!(

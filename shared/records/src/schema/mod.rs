@@ -3,6 +3,7 @@
 mod declarations;
 mod evolve;
 mod field_ids;
+pub(crate) mod json_text;
 mod shape;
 
 pub(crate) use declarations::Declarations;
