@@ -164,6 +164,15 @@ def test_a_partition_applies_once_its_field_appears(lake):
     assert lake.rows("region == 'eu'") == [{"id": 2, "region": "eu"}]
 
 
+def test_a_partition_that_its_column_does_not_allow_warns_until_a_retype(lake, tidemark):
+    lake.ingest({"id": 1, "at": "2026-03-01"})
+    lake.configure("partition_by = ['day(at)']")
+    assert "retype" in tidemark.run("ingest", "-", stdin='{"id":2}').stderr
+    lake.alter("retype", "at", "date")
+    assert tidemark.run("ingest", "-", stdin='{"id":3,"at":"2026-03-02"}').stderr == ""
+    assert [field.name for field in lake.table().spec().fields] == ["at_day"]
+
+
 def test_a_null_struct_has_a_null_partition(lake):
     lake.configure("partition_by = ['user.id']")
     lake.ingest({"id": 1, "user": {"id": 0}}, {"id": 2}, {"id": 3, "user": "text"})

@@ -32,6 +32,12 @@ impl Writer {
     ) -> Result<Attempt> {
         let batch = Rows { entry, documents, rows };
         let define = |schema| Definition { name, entry: &entry.config, source, schema };
+        let done = |table: &Table, attempt| {
+            if self.tables.is_first_write(name) {
+                define((**table.schema()).clone()).warn_of_unused_fields();
+            }
+            Ok(attempt)
+        };
         if let Some(table) = self.tables.recent(&self.lake, name).await?
             && define(wanted_schema(name, Some(&table), &Rows { rows: &[], ..batch })?)
                 .edit(&table)?
@@ -39,7 +45,7 @@ impl Writer {
             && let Some(attempt) =
                 batch.encode(&self.lake, &table, entry.config.schema == SchemaMode::Evolve)?
         {
-            return Ok(attempt);
+            return done(&table, attempt);
         }
         for _ in 0..MAX_SWAP_ATTEMPTS {
             let table = self.tables.current(&self.lake, name).await?;
@@ -49,7 +55,7 @@ impl Writer {
                 Some(table) => match definition.edit(table)? {
                     Some(edit) => edit,
                     None => match batch.encode(&self.lake, table, false)? {
-                        Some(attempt) => return Ok(attempt),
+                        Some(attempt) => return done(table, attempt),
                         None => continue,
                     },
                 },
@@ -61,7 +67,6 @@ impl Writer {
                     return Ok(Attempt::Rejected(rejected));
                 }
             }
-            definition.warn_of_unused_fields();
             match table {
                 None => Table::create(&self.lake, name, edit).await?,
                 Some(table) => table.swap(&self.lake, edit).await?,

@@ -1,4 +1,4 @@
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 
 use jiff::{SignedDuration, Timestamp};
@@ -12,11 +12,19 @@ use crate::lock;
 const TRUSTED_FOR: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Default)]
-pub struct TableCache(Mutex<HashMap<TableName, (Table, Timestamp)>>);
+pub struct TableCache {
+    tables: Mutex<HashMap<TableName, (Table, Timestamp)>>,
+    written: Mutex<HashSet<TableName>>,
+}
 
 impl TableCache {
+    /// True once for each table, so that a warning is not repeated with every batch.
+    pub fn is_first_write(&self, name: &TableName) -> bool {
+        lock(&self.written).insert(name.clone())
+    }
+
     pub async fn recent(&self, lake: &Lake, name: &TableName) -> Result<Option<Table>> {
-        let cached = lock(&self.0).get(name).cloned();
+        let cached = lock(&self.tables).get(name).cloned();
         match cached {
             Some((table, loaded_at)) if lake.clock().now() < loaded_at + TRUSTED_FOR => {
                 Ok(Some(table))
@@ -26,10 +34,10 @@ impl TableCache {
     }
 
     pub async fn current(&self, lake: &Lake, name: &TableName) -> Result<Option<Table>> {
-        let known = lock(&self.0).remove(name).map(|(table, _)| table);
+        let known = lock(&self.tables).remove(name).map(|(table, _)| table);
         let asked_at = lake.clock().now();
         let table = Table::load(lake, name, known.as_ref()).await?;
-        lock(&self.0).extend(table.clone().map(|table| (name.clone(), (table, asked_at))));
+        lock(&self.tables).extend(table.clone().map(|table| (name.clone(), (table, asked_at))));
         Ok(table)
     }
 }

@@ -90,10 +90,11 @@ impl Definition<'_> {
             .map(|partition| ("partition_by", &partition.field))
             .chain(sorts.map(|field| ("sort_by", field)));
         for (key, field) in unused {
-            tracing::warn!(
-                "{}: {key} names \"{field}\", but no such column of a fitting type exists yet; it applies once one does",
-                self.name
-            );
+            let problem = match field_at(&self.schema, field) {
+                Some(_) => "its column's type does not allow that; `tidemark alter` can retype it",
+                None => "no such column exists outside lists yet; it applies once one does",
+            };
+            tracing::warn!("{}: {key} names \"{field}\", but {problem}", self.name);
         }
     }
 
