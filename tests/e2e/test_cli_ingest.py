@@ -109,6 +109,24 @@ def test_a_file_saved_on_windows_gives_the_same_rows(lake, ingest, encoding):
     assert lake.scan() == [{"id": 1, "city": "Köln"}, TWO]
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{\n "items": [\n  {"id": 1}\n ]\n}',
+        '[\n {"id": 1},\n {"id": 2}\n]',
+        '[{"id": 1},\n{"id": 2},\n3]',
+    ],
+)
+def test_json_spread_over_lines_is_refused_whole(lake, tidemark, content):
+    assert "jq -c" in tidemark.run("ingest", "-", stdin=content, status=2).stderr
+    assert lake.row_counts() == {}
+
+
+@pytest.mark.parametrize("broken", ["{", "[", '[{"id": 3},'])
+def test_a_broken_first_line_is_only_a_dead_letter(lake, broken):
+    assert lake.ingest(broken, ONE, TWO) == (2, 1)
+
+
 def test_an_empty_file_makes_no_table(lake, ingest):
     assert ingest("") == ingest("\n\n") == (0, 0, 0)
     assert lake.row_counts() == {}

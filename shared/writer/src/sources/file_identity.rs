@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use tidemark_lake::Lake;
-use tidemark_ports::Result;
+use tidemark_ports::{Error, Result};
 use tidemark_receipts::{Chain, Coverage, FileProgress, Head, Source};
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use super::InputFile;
-use super::lines::Lines;
+use super::lines::{Line, Lines};
 
 pub struct KnownFile {
     pub chain: Chain,
@@ -65,6 +65,13 @@ fn hash_of_first_line(file: &dyn InputFile) -> Result<Option<u128>> {
     let mut lines = Lines::open(file, BTreeSet::new())?;
     while let Some(line) = lines.next()? {
         if line.content_end > 0 {
+            if lines.next()?.is_some_and(|second| is_one_document(&line, &second)) {
+                return Err(Error::config(format!(
+                    "{} spreads its JSON over several lines; put one record on each, with \
+                     `jq -c .` or, for an array, `jq -c '.[]'`",
+                    file.name()
+                )));
+            }
             // Records may follow one another on the line, and more be added to it later.
             let mut values = serde_json::Deserializer::from_slice(&line.data)
                 .into_iter::<serde::de::IgnoredAny>();
@@ -77,6 +84,17 @@ fn hash_of_first_line(file: &dyn InputFile) -> Result<Option<u128>> {
         }
     }
     Ok(None)
+}
+
+/// Read line by line, indented JSON would give dead letters, and rows made of its inner objects.
+fn is_one_document(first: &Line, second: &Line) -> bool {
+    let ends_early = |text: &[u8]| {
+        serde_json::from_slice::<serde::de::IgnoredAny>(text).is_err_and(|error| error.is_eof())
+    };
+    let opens = matches!(first.data.trim_ascii(), b"{" | [b'[', ..]) && ends_early(&first.data);
+    // A broken record before a whole one is only a dead letter.
+    let is_record = serde_json::from_slice::<serde::de::IgnoredAny>(&second.data).is_ok();
+    opens && !is_record && ends_early(&[&first.raw[..], &second.raw].concat())
 }
 
 struct Prefix<'a> {
