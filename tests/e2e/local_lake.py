@@ -123,7 +123,8 @@ class LocalLake:
         settings = "SETTINGS output_format_json_quote_64bit_integers = 0"
         # chDB reads only below its working folder.
         with chdir(self.folder):
-            output = chdb.query(f"{query} {settings}", "JSONEachRow").bytes().decode()
+            result = chdb.query(f"{query} {settings}", "JSONEachRow")  # type: ignore[no-untyped-call]
+        output = result.bytes().decode()
         return [present(json.loads(line)) for line in output.split("\n") if line]
 
 

@@ -71,6 +71,21 @@ def test_retype_to_json_keeps_every_shape(lake):
     assert [row["thing"] for row in lake.rows()] == ['{"a":1}', '"text"', '{"b":2}', "[1]"]
 
 
+def test_items_of_json_survive_retypes_and_need_no_config(lake):
+    lake.write({"id": 1, "mixed": [1, "a"], "box": {"k": {"a": 1}}})
+    lake.alter("retype", "mixed", "list<json>")
+    lake.alter("retype", "box", "map<string,json>")
+    lake.write({"id": 2, "mixed": [[2]]})
+    lake.commit()
+    assert [row["mixed"] for row in lake.scan()] == [["1", '"a"'], ["[2]"]]
+    lake.alter("retype", "mixed", "json")
+    lake.alter("retype", "box", "map<string,struct<a: int>>")
+    assert lake.scan() == [
+        {"id": 1, "mixed": '[1,"a"]', "box": {"k": {"a": 1}}},
+        {"id": 2, "mixed": "[[2]]"},
+    ]
+
+
 def test_retype_takes_the_original_of_a_rounded_time(lake):
     exact = "2026-03-01T10:00:00.123456789Z"
     lake.configure("columns = { at = 'timestamptz' }")
@@ -185,6 +200,18 @@ def test_a_config_that_contradicts_the_table_says_how_to_retype(lake, tidemark):
     lake.alter("retype", "price", "decimal(9,2)")
     lake.ingest({"id": 2, "price": 0.5})
     assert [row["price"] for row in lake.scan()] == ["10.00", "0.50"]
+
+
+def test_alter_warns_when_the_config_would_undo_it(lake, tidemark):
+    def warns(*arguments):
+        return "change it there too" in tidemark.run("alter", TABLE, *arguments).stderr
+
+    lake.configure("event_time = 'at'\ncolumns = { n = 'int' }")
+    lake.ingest({"at": "2026-03-01", "n": 1, "other": 1})
+    assert warns("retype", "n", "long")
+    assert warns("rename", "at", "when")
+    assert not warns("retype", "n", "int")
+    assert not warns("drop", "other")
 
 
 def test_a_fixed_table_of_another_engine_keeps_its_schema(lake):

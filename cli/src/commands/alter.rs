@@ -1,7 +1,7 @@
 use clap::{Args, Subcommand};
 use serde_json::json;
 use tidemark_committer::{Alteration, alter};
-use tidemark_config::{ColumnType, FieldPath};
+use tidemark_config::{ColumnType, FieldPath, TableConfig};
 use tidemark_ports::{Result, TableName};
 
 use crate::setup::Setup;
@@ -42,7 +42,26 @@ pub async fn run(setup: &Setup, Arguments { table, change }: Arguments) -> Resul
             (column, Alteration::Retype(column_type), "retyped")
         }
     };
-    alter(&setup.lake().await?, &setup.config()?, &table, &column, &alteration).await?;
+    let config = setup.config()?;
+    alter(&setup.lake().await?, &config, &table, &column, &alteration).await?;
+    if config.entry_for(&table).is_some_and(|entry| contradicts(entry, &column, &alteration)) {
+        tracing::warn!("the config still describes \"{column}\" as it was; change it there too");
+    }
     let result = json!({ "table": table, "column": column.to_string(), "change": done });
     setup.output().result(&result, &format!("{table}: {done} {column}"))
+}
+
+/// The writer would then refuse the table, or make the old column again.
+fn contradicts(entry: &TableConfig, column: &FieldPath, alteration: &Alteration) -> bool {
+    match alteration {
+        Alteration::Add(new) | Alteration::Retype(new) => {
+            entry.columns.iter().any(|(field, old)| field.is(column.names()) && old != new)
+        }
+        Alteration::Rename(_) | Alteration::Drop => {
+            let partitions = entry.partition_by.iter().flatten().map(|partition| &partition.field);
+            let declared = entry.columns.iter().map(|(field, _)| field);
+            let others = entry.event_time.iter().chain(entry.sort_by.iter().flatten());
+            declared.chain(partitions).chain(others).any(|field| field.is_within(column.names()))
+        }
+    }
 }
