@@ -116,7 +116,9 @@ fn value(random: &mut ChaCha8Rng, depth: usize) -> String {
         8..14 => random.random::<bool>().to_string(),
         14..34 => (*NUMBERS.split(' ').collect::<Vec<_>>().choose(random).unwrap()).to_owned(),
         34..40 => {
-            format!("{:e}", random.random::<f64>() * 10f64.powi(random.random_range(-30..30)))
+            // Some doubles have two shortest spellings, so this is the one that `scan` prints.
+            serde_json::json!(random.random::<f64>() * 10f64.powi(random.random_range(-30..30)))
+                .to_string()
         }
         40..55 => format!("\"{}\"", STRINGS.choose(random).unwrap()),
         55..80 => format!("{{{}}}", fields(random, depth).join(",")),
