@@ -62,6 +62,7 @@ impl Cast {
             match world.pick(0..100) {
                 0..5 => self.reshard(),
                 5 if world.chance(0.4) => self.make_stream_again().await,
+                6..10 => (0..world.pick(5..15)).for_each(|_| self.put(behind)),
                 _ => self.put(behind),
             }
         }
@@ -167,7 +168,12 @@ impl Cast {
                 world.sleep(world.millis(10_000..200_000)).await;
                 continue;
             }
-            let end = records.len().min(place + world.pick(1..5));
+            if self.misbehaves(0.2) {
+                // A slow one, so that commits and cleaning fall between a burst's batches.
+                world.sleep(world.millis(1..60_000)).await;
+            }
+            let Some((_, records)) = look() else { return };
+            let end = records.len().min(place + world.pick(1..world.choose(&[2, 6])));
             let instance = self.warm_writer();
             let (cast, batch) = (self.clone(), records[place..end].to_vec());
             // A call that times out goes on running beside its retry.
@@ -178,7 +184,11 @@ impl Cast {
                     .extend((!instance.process.is_dead()).then_some(instance));
                 written
             });
-            let answer = tokio::time::timeout(std::time::Duration::from_secs(20), call).await;
+            let answer = tokio::time::timeout(
+                std::time::Duration::from_secs(world.choose(&[20, 900])),
+                call,
+            )
+            .await;
             if answer.is_ok_and(|call| call.expect("the writer panicked").is_ok())
                 && look().is_some()
             {

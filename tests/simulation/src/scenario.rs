@@ -77,7 +77,7 @@ fn run_seed(seed: u64) -> Result<Totals> {
         let engine = world.chance(0.4).then(|| spawn_local(cast.clone().be_another_engine()));
         // Some seeds replay old data.
         cast.produce(
-            world.pick(10..60),
+            world.pick(5..40),
             SignedDuration::from_hours(world.choose(&[0, 0, 0, 0, 48])),
         )
         .await;
