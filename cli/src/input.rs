@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
@@ -19,6 +20,8 @@ pub struct Input {
     path: PathBuf,
     /// A pipe can be read only once, so it is copied to a file that lives as long as this.
     _copy: Option<TempPath>,
+    /// Every reading is of the first one's file, even if the path is given to another meanwhile.
+    file: OnceLock<File>,
     pub size: u64,
     progress: Progress,
 }
@@ -39,6 +42,7 @@ impl Input {
                     name: path.display().to_string(),
                     path,
                     _copy: None,
+                    file: OnceLock::new(),
                     size: metadata.len(),
                     progress,
                 });
@@ -51,6 +55,7 @@ impl Input {
             name: name.to_owned(),
             path: copy.path().to_owned(),
             _copy: Some(copy.into_temp_path()),
+            file: OnceLock::new(),
             size,
             progress,
         })
@@ -63,7 +68,14 @@ impl InputFile for Input {
     }
 
     fn open(&self) -> Result<Box<dyn Read + Send + '_>> {
-        let file = File::open(&self.path).map_err(|error| unreadable(&self.path, &error))?;
+        let open = || {
+            let mut file = match self.file.get() {
+                Some(file) => file,
+                None => File::open(&self.path).map(|file| self.file.get_or_init(|| file))?,
+            };
+            file.rewind().map(|()| file)
+        };
+        let file = open().map_err(|error| unreadable(&self.path, &error))?;
         let mut bytes =
             BufReader::with_capacity(1 << 16, Watched { file, progress: &self.progress });
         if bytes.fill_buf().context(format_args!("reading {}", self.name))?.starts_with(&GZIP_MAGIC)
@@ -75,7 +87,7 @@ impl InputFile for Input {
 }
 
 struct Watched<'a> {
-    file: File,
+    file: &'a File,
     progress: &'a Progress,
 }
 

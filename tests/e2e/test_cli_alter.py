@@ -264,3 +264,13 @@ def test_an_added_column_can_take_back_its_rescued_values(lake):
     lake.alter("add", "extra", "int")
     lake.alter("retype", "extra", "int")
     assert lake.rows() == [{"id": 1, "extra": 2}]
+
+
+def test_a_partition_column_can_be_widened(lake):
+    lake.configure("partition_by = ['n']\ncolumns = { n = 'int' }")
+    lake.ingest({"id": 1, "n": 7})
+    lake.configure("partition_by = ['n']\ncolumns = { n = 'long' }")
+    lake.alter("retype", "n", "long")
+    lake.ingest({"id": 2, "n": 2**40})
+    assert lake.rows("n = 7") == [{"id": 1, "n": 7}]
+    assert lake.scan() == [{"id": 1, "n": 7}, {"id": 2, "n": 2**40}]

@@ -10,7 +10,7 @@ use tidemark_ports::{Result, TableName};
 use crate::Committer;
 use crate::policy::Situation;
 use crate::round::{Orders, RoundEnd};
-use crate::source::Backlog;
+use crate::source::{Backlog, Taken};
 use crate::table::{may_need_watermark, merge_time};
 
 const CONCURRENT_LOADS: usize = 16;
@@ -32,9 +32,9 @@ impl Committer {
             backlogs.iter().flat_map(Backlog::tables).cloned().collect();
         let mut to_load = Vec::new();
         for name in &names - &orders.skip {
-            match self.situation(&name, backlogs) {
+            match self.situation(&name, backlogs, |backlog| backlog.awaited(&name)) {
                 Err(error) => _ = end.failed_tables.insert(name, error),
-                Ok(Some(situation)) if situation.commit_at() > Some(orders.commit_by.max(now)) => {
+                Ok(Some(situation)) if orders.can_wait(&situation, now) => {
                     end.waiting.push(situation)
                 }
                 Ok(Some(situation)) => to_load.push((
@@ -85,6 +85,23 @@ impl Committer {
         due
     }
 
+    /// Rows that wait for a parent shard may be overdue, but are no reason to hurry the others.
+    pub(crate) fn postpone_blocked(
+        &self,
+        due: &mut Vec<Due>,
+        backlogs: &[Backlog],
+        orders: &Orders,
+        end: &mut RoundEnd,
+    ) {
+        due.retain(|(table, _)| {
+            let committable =
+                |backlog: &Backlog| Ok(backlog.share(table.name(), self.stream.is_some())?.taken);
+            let situation = self.situation(table.name(), backlogs, committable).ok().flatten();
+            let early = situation.filter(|situation| orders.can_wait(situation, self.now()));
+            early.map(|situation| end.waiting.push(situation)).is_none()
+        });
+    }
+
     async fn load(&self, name: &TableName) -> Result<Option<Table>> {
         let known = self.memory().tables.remove(name);
         let table = Table::load(&self.lake, name, known.as_ref()).await?;
@@ -93,11 +110,16 @@ impl Committer {
     }
 
     /// `None` if the table waits for no receipt.
-    fn situation(&self, name: &TableName, backlogs: &[Backlog]) -> Result<Option<Situation>> {
+    fn situation(
+        &self,
+        name: &TableName,
+        backlogs: &[Backlog],
+        take: impl Fn(&Backlog) -> Result<Vec<Taken>>,
+    ) -> Result<Option<Situation>> {
         let freshness = self.config.freshness;
         let (mut awaited, mut is_backlogged, mut lag) = (Vec::new(), false, SignedDuration::ZERO);
         for backlog in backlogs {
-            for taken in backlog.awaited(name)? {
+            for taken in take(backlog)? {
                 is_backlogged |= backlog.is_backlogged(&taken);
                 awaited.push(taken);
             }

@@ -28,6 +28,12 @@ pub struct Orders {
     pub skip: BTreeSet<TableName>,
 }
 
+impl Orders {
+    pub fn can_wait(&self, situation: &Situation, now: Timestamp) -> bool {
+        situation.commit_at() > Some(self.commit_by.max(now))
+    }
+}
+
 #[derive(Default)]
 pub struct RoundEnd {
     /// Tables whose rows are not due yet.
@@ -66,7 +72,7 @@ impl Committer {
             backlogs.push(backlog);
         }
 
-        let due = self.due_tables(&mut backlogs, orders, &mut end).await;
+        let mut due = self.due_tables(&mut backlogs, orders, &mut end).await;
         for backlog in &mut backlogs {
             if let Some(kinesis) = &self.stream
                 && due.iter().any(|(table, _)| backlog.tables().any(|name| name == table.name()))
@@ -82,6 +88,7 @@ impl Committer {
             }
         }
 
+        self.postpone_blocked(&mut due, &backlogs, orders, &mut end);
         self.commit_tables(&due, &mut backlogs, started, &mut end, report).await;
         report.pending_receipts = backlogs.iter().map(Backlog::pending_receipts).sum();
         for mut backlog in backlogs {

@@ -31,7 +31,9 @@ impl TryFrom<String> for Sequence {
 
     fn try_from(mut digits: String) -> Result<Self> {
         if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
-            return Err(Error::config(format!("sequence number {digits:?} is not a decimal number")));
+            return Err(Error::config(format!(
+                "sequence number {digits:?} is not a decimal number"
+            )));
         }
         digits.drain(..digits.len() - digits.trim_start_matches('0').len().max(1));
         Ok(Self(digits))

@@ -95,6 +95,11 @@ impl ShardKey {
         Ok(Self { stream_created_at, shard: kinesis_name("shard id", shard)? })
     }
 
+    /// False if there was no stream to ask.
+    pub fn is_of_known_stream(&self) -> bool {
+        self.stream_created_at != Timestamp::UNIX_EPOCH
+    }
+
     pub fn parse(chain_id: &str) -> Option<Self> {
         let (millis, shard) = chain_id.split_once('-')?;
         Self::new(Timestamp::from_millisecond(millis.parse().ok()?).ok()?, shard).ok()

@@ -6,4 +6,4 @@ mod share;
 mod survey;
 
 pub(crate) use backlog::Backlog;
-pub(crate) use share::Share;
+pub(crate) use share::{Share, Taken};

@@ -105,13 +105,12 @@ impl Share<'_> {
         lateness: SignedDuration,
     ) -> Option<Timestamp> {
         let Backlog { ledger, source, cut_short, .. } = self.backlog;
-        // Once a stream is deleted, the last that is known of it is when it was found missing.
+        // A stream that is missing may only be out of our sight, so its shards still count.
         let is_deleted = ledger.chains.values().all(|state| state.life != Life::Open);
         let mut frontiers = Vec::new();
         for (id, state) in &ledger.chains {
             let has_unknown_siblings = state.parents.is_none()
-                && ShardKey::parse(id)
-                    .is_none_or(|key| key.stream_created_at != Timestamp::UNIX_EPOCH);
+                && ShardKey::parse(id).is_none_or(|key| key.is_of_known_stream());
             let read_through = match (self.left.get(id.as_str()), state.life) {
                 _ if has_unknown_siblings => None,
                 (Some(taken_through), _) => *taken_through,

@@ -5,7 +5,7 @@ use futures::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use tidemark_config::Config;
 use tidemark_lake::Lake;
-use tidemark_ports::{Result, Shard, Start, Stream, StreamInfo};
+use tidemark_ports::{Result, Shard, Start, Stream, StreamInfo, rfc3339};
 use tidemark_receipts::ShardKey;
 
 use super::Backlog;
@@ -26,7 +26,7 @@ enum Finding {
     Unread,
     /// Nothing yet, up to this arrival time, but the tip was not reached.
     NothingUpTo(Timestamp),
-    Idle(Timestamp),
+    Idle,
     Ended,
 }
 
@@ -42,7 +42,7 @@ impl Backlog {
         let Some(name) = self.source.stream_name().map(str::to_owned) else { return Ok(()) };
         let asked_at = lake.clock().now();
         let Some(info) = kinesis.describe(&name).await? else {
-            self.mark_gone(|_| true, asked_at);
+            self.mark_gone(|_| true, |_| true, report);
             return Ok(());
         };
         let shards = kinesis.shards(&name).await?;
@@ -79,7 +79,7 @@ impl Backlog {
                 loss.into_iter().for_each(|loss| report.add_loss(loss));
             }
         }
-        self.mark_gone(|id| !ids.contains(id), asked_at);
+        self.mark_gone(|id| !ids.contains(id), |id| !is_of_this_stream(id), report);
         for ((id, shard), finding) in ids.iter().zip(&shards).zip(findings) {
             let parents =
                 shard.parents.iter().map(|parent| id_of(parent)).collect::<Result<Vec<_>>>()?;
@@ -90,14 +90,15 @@ impl Backlog {
                 Some(if parents.is_empty() { earlier_streams.clone() } else { parents });
             state.first_listed.get_or_insert(asked_at);
             if state.life == Life::Gone {
-                (state.life, state.idle_at) = (Life::Open, None);
+                state.life = Life::Open;
             }
             match finding {
                 Ok(Finding::Unread) => {}
                 Ok(Finding::NothingUpTo(time)) => {
                     state.searched_to = state.searched_to.max(Some(time))
                 }
-                Ok(Finding::Idle(time)) => state.idle_at = Some(time),
+                // As of before the listing: the shard may have split since.
+                Ok(Finding::Idle) => state.idle_at = Some(asked_at),
                 // Its children must be known first, to hold the watermark in its place.
                 Ok(Finding::Ended) if has_child => {
                     (state.life, self.needs_saving) = (Life::Finished, true)
@@ -113,12 +114,26 @@ impl Backlog {
         Ok(())
     }
 
-    fn mark_gone(&mut self, is_gone: impl Fn(&String) -> bool, asked_at: Timestamp) {
-        for (_, state) in self.ledger.chains.iter_mut().filter(|(id, _)| is_gone(id)) {
+    /// Kinesis can show nothing more of these shards, so the watermark gains nothing from them.
+    fn mark_gone(
+        &mut self,
+        is_gone: impl Fn(&String) -> bool,
+        was_deleted: impl Fn(&str) -> bool,
+        report: &mut Report,
+    ) {
+        for (id, state) in self.ledger.chains.iter_mut().filter(|(id, _)| is_gone(id)) {
             state.parents.get_or_insert_default();
-            state.idle_at = Some(asked_at);
-            if state.life == Life::Open {
-                (state.life, self.needs_saving) = (Life::Gone, true);
+            if state.life != Life::Open {
+                continue;
+            }
+            (state.life, self.needs_saving) = (Life::Gone, true);
+            if was_deleted(id) && ShardKey::parse(id).is_some_and(|key| key.is_of_known_stream()) {
+                let since = state.read_through().map(|time| format!(" after {}", rfc3339(time)));
+                report.add_loss(format!(
+                    "RECORDS MAY BE LOST: the stream of {} was deleted; any that reached that shard{} were not written",
+                    self.source.chain(id),
+                    since.unwrap_or_default()
+                ));
             }
         }
     }
@@ -164,11 +179,7 @@ async fn probe(
         return Ok(Finding::Unread);
     }
     // Kinesis walks through idle time page by page, so go on from where the last look ended.
-    let resume = state
-        .idle_at
-        .filter(|_| state.life == Life::Open)
-        .max(state.searched_to)
-        .map(|time| time - ARRIVAL_MARGIN);
+    let resume = state.idle_at.max(state.searched_to).map(|time| time - ARRIVAL_MARGIN);
     let start = match (resume, &state.last_sequence) {
         (Some(time), _) if state.last_arrival < Some(time - ARRIVAL_MARGIN) => {
             Start::ArrivedAt(time)
@@ -188,7 +199,7 @@ async fn probe(
             _ if !page.records.is_empty() => return Ok(Finding::Unread),
             None => return Ok(Finding::Ended),
             Some(_) if page.behind.is_zero() && !shard.closed => {
-                return Ok(Finding::Idle(asked_at));
+                return Ok(Finding::Idle);
             }
             Some(next) => iterator = next,
         }

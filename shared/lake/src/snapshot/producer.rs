@@ -6,9 +6,9 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use iceberg::io::FileIO;
 use iceberg::spec::{
-    DataContentType, DataFile, FormatVersion, MAIN_BRANCH, ManifestContentType, ManifestFile,
-    ManifestListWriter, ManifestWriter, ManifestWriterBuilder, Operation, Snapshot, Summary,
-    TableMetadataBuilder, UNASSIGNED_SEQUENCE_NUMBER,
+    DataContentType, DataFile, FormatVersion, Literal, MAIN_BRANCH, ManifestContentType,
+    ManifestFile, ManifestListWriter, ManifestWriter, ManifestWriterBuilder, NestedFieldRef,
+    Operation, SchemaRef, Snapshot, Summary, TableMetadataBuilder, UNASSIGNED_SEQUENCE_NUMBER,
 };
 use tidemark_ports::{Context, Error, Result};
 
@@ -143,7 +143,7 @@ impl Producer<'_> {
                 .push(file);
         }
         let writes = groups.into_iter().map(|((spec_id, is_data), files)| {
-            self.write_manifest(spec_id, is_data, move |manifest| {
+            self.write_manifest(self.table.schema(), spec_id, is_data, move |manifest| {
                 files.into_iter().try_for_each(|file| {
                     manifest.add_file(file.clone(), UNASSIGNED_SEQUENCE_NUMBER)
                 })
@@ -183,13 +183,33 @@ impl Producer<'_> {
                     }
                 })
             };
-            self.write_manifest(manifest.partition_spec_id, is_data, fill).await
+            let schema = self.schema_fitting(manifest.partition_spec_id, &files)?;
+            self.write_manifest(schema, manifest.partition_spec_id, is_data, fill).await
         });
         try_join_all(rewrites).await
     }
 
+    /// Files keep their partition values in the type that the column had before it was widened.
+    fn schema_fitting(&self, spec_id: i32, files: &[Arc<LiveFile>]) -> Result<&SchemaRef> {
+        let spec = self.table.spec(spec_id)?;
+        let fits = |(value, field): (Option<&Literal>, &NestedFieldRef)| {
+            let value = value.and_then(Literal::as_primitive_literal);
+            value
+                .zip(field.field_type.as_primitive_type())
+                .is_none_or(|(value, primitive)| primitive.compatible(&value))
+        };
+        let fits_all = |schema: &&SchemaRef| {
+            spec.partition_type(schema).is_ok_and(|types| {
+                files.iter().all(|live| live.file.partition().iter().zip(types.fields()).all(fits))
+            })
+        };
+        let fitting = self.table.metadata().schemas_iter().filter(fits_all);
+        Ok(fitting.max_by_key(|schema| schema.schema_id()).unwrap_or(self.table.schema()))
+    }
+
     async fn write_manifest(
         &self,
+        schema: &SchemaRef,
         spec_id: i32,
         is_data: bool,
         fill: impl FnOnce(&mut ManifestWriter) -> iceberg::Result<()>,
@@ -198,12 +218,8 @@ impl Producer<'_> {
         let spec = (**self.table.spec(spec_id)?).clone();
         let encode = async {
             let output = self.memory.new_output(&url)?;
-            let builder = ManifestWriterBuilder::new(
-                output,
-                Some(self.snapshot_id),
-                self.table.schema().clone(),
-                spec,
-            );
+            let builder =
+                ManifestWriterBuilder::new(output, Some(self.snapshot_id), schema.clone(), spec);
             let mut writer = match (self.table.metadata().format_version(), is_data) {
                 (FormatVersion::V3, true) => builder.build_v3_data(),
                 (FormatVersion::V3, false) => builder.build_v3_deletes(),

@@ -2,7 +2,7 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 
 use bytes::Bytes;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use tidemark_ports::{Result, Sequence, StreamRecord};
 use tidemark_receipts::{Chain, Coverage, Head, ShardKey, Source};
 
@@ -43,6 +43,10 @@ impl ShardWriter<'_> {
     pub async fn write(&self, records: &[StreamRecord]) -> Result<Outcome> {
         let mut outcome = Outcome::default();
         let mut head = self.known_head().await?;
+        let records = match head {
+            Some(_) => records,
+            None => after(self.mislabelled_head().await?.as_ref(), records),
+        };
         while let pending @ [first, ..] = after(head.as_ref(), records) {
             let inputs = ShardInputs { label: &self.label, records: pending };
             let draft = self.writer.draft(&self.chain.source, &inputs).await?;
@@ -67,6 +71,32 @@ impl ShardWriter<'_> {
             tracing::warn!("the committer was not woken, and waits for its schedule: {error}");
         }
         Ok(outcome)
+    }
+
+    /// A writer that could not ask Kinesis, or asked just before the stream was made again, has put
+    /// this shard's first records in another chain. Their arrival times give that away.
+    async fn mislabelled_head(&self) -> Result<Option<Head>> {
+        let Some(ours) = ShardKey::parse(&self.chain.id).filter(ShardKey::is_of_known_stream)
+        else {
+            return Ok(None);
+        };
+        let ids = self.chain.source.chain_ids(&self.writer.lake).await?;
+        let keys = ids.iter().filter_map(|id| ShardKey::parse(id));
+        let mut found: Option<Head> = None;
+        for key in keys
+            .filter(|key| key.shard == ours.shard && key.stream_created_at < ours.stream_created_at)
+        {
+            // Kinesis rounds a stream's creation down to the second.
+            let since =
+                ours.stream_created_at + SignedDuration::from_secs(key.is_of_known_stream().into());
+            let head = self.chain.source.chain(key).head(&self.writer.lake).await?;
+            let head = head.filter(|head| head.receipt.last_arrival >= since);
+            found = found
+                .into_iter()
+                .chain(head)
+                .max_by_key(|head| head.receipt.last_sequence().cloned());
+        }
+        Ok(found)
     }
 
     /// An old head does no harm: the next create loses, and the true head is found.

@@ -18,8 +18,11 @@ impl Writer {
         shard: &str,
         records: &[StreamRecord],
     ) -> Result<ShardKey> {
-        let (Some(kinesis), Some(first)) = (&self.stream, records.first()) else {
+        let Some(first) = records.first() else {
             return ShardKey::new(Timestamp::UNIX_EPOCH, shard);
+        };
+        let Some(kinesis) = &self.stream else {
+            return self.earlier_stream(stream, shard, first.arrived_at).await;
         };
         let known = lock(&self.shards.created_at).get(stream).copied();
         if let Some(created_at) = known.filter(|created_at| *created_at <= first.arrived_at) {
@@ -38,7 +41,7 @@ impl Writer {
         ShardKey::new(created_at, shard)
     }
 
-    /// The batch outlived its stream. It belongs to the last one that was made before it arrived.
+    /// With no stream to ask, a batch belongs to the last one that was made before it arrived.
     async fn earlier_stream(
         &self,
         stream: &str,

@@ -1,5 +1,7 @@
+use tidemark_config::Config;
 use tidemark_simulation::actors::commit_as_another_engine;
 use tidemark_simulation::world::{Call, Fault, Process};
+use tidemark_writer::{Secret, Writer};
 
 use crate::story::{ONE_TABLE, secs, tell};
 
@@ -172,4 +174,40 @@ fn a_stream_that_is_idle_for_longer_than_its_retention_reports_no_loss() {
             story.world.sleep_secs(10 * 3600).await;
         }
     });
+}
+
+#[test]
+fn a_stream_that_is_deleted_before_it_is_read_is_reported() {
+    tell(ONE_TABLE, 1, async |story| {
+        story.put(0, 1);
+        story.write(0).await;
+        story.commit().await;
+        story.put(0, 1);
+        story.world.sleep_secs(60).await;
+        story.world.state().kinesis.exists = false;
+        let watermark = story.watermark();
+        let losses = story.instance().commit_all().await.unwrap().losses;
+        assert!(losses[0].contains("was deleted"), "{losses:?}");
+        assert_eq!(story.watermark(), watermark);
+    });
+}
+
+#[test]
+fn writers_with_and_without_a_stream_to_ask_write_each_record_once() {
+    for first_can_ask in [false, true] {
+        tell(ONE_TABLE, 1, async |story| {
+            for can_ask in [first_can_ask, !first_can_ask, first_can_ask] {
+                story.put(0, 2);
+                let mut instance = story.instance();
+                if !can_ask {
+                    let config = Config::parse(ONE_TABLE, "story").unwrap().into();
+                    instance.writer =
+                        Writer::new(instance.process.lake(), config, Secret::default()).unwrap();
+                }
+                instance.write(&story.records(0).0, &story.records(0).1).await.unwrap();
+            }
+            story.commit().await;
+            assert_eq!(story.ids().await, [0, 1, 2, 3, 4, 5]);
+        });
+    }
 }

@@ -108,3 +108,17 @@ fn a_flash_sale_meets_the_target_with_a_quarter_of_the_snapshots_of_a_short_time
     assert!(five_minutes.on_time * 100 < five_minutes.records * 99);
     assert!(ours.commits.len() * 4 <= thirty_seconds.commits.len(), "{}", ours.commits.len());
 }
+
+#[test]
+fn rows_that_wait_for_a_stuck_parent_do_not_hurry_other_shards() {
+    tell("freshness = '5m'\n[[table]]\nname = 's.t'", 2, async |story| {
+        story.put(0, 1);
+        story.world.state().kinesis.reshard(&[0], 2);
+        story.put(2, 1);
+        story.write(2).await;
+        story.world.sleep_secs(600).await;
+        story.put(1, 1);
+        story.write(1).await;
+        assert_eq!(story.instance().answer_doorbell().await.unwrap().commits.len(), 0);
+    });
+}
