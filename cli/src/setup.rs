@@ -6,7 +6,7 @@ use std::sync::Arc;
 use clap::Args;
 use tidemark_aws::KinesisStream;
 use tidemark_config::{Config, FieldPath, NameTemplate, TableConfig};
-use tidemark_lake::Lake;
+use tidemark_lake::{EVENT_TIME_PROPERTY, Lake};
 use tidemark_ports::{Error, Result, Stream};
 
 use crate::input::read_text;
@@ -37,7 +37,7 @@ pub struct TableFlags {
     /// Write to this table alone; the config's entry of that name, if any, still applies
     #[arg(long, value_name = "NS.NAME")]
     table: Option<NameTemplate>,
-    /// The field that holds each record's event time [default: its arrival time]
+    /// The field that holds each record's event time [default: the table's, or else arrival time]
     #[arg(long, value_name = "FIELD", requires = "table")]
     event_time: Option<FieldPath>,
 }
@@ -59,13 +59,20 @@ impl Setup {
         Config::parse(&read_text(path)?, &path.display().to_string())
     }
 
-    pub fn config_with(&self, flags: TableFlags) -> Result<Config> {
+    pub async fn config_with(&self, flags: TableFlags) -> Result<Config> {
         let mut config = self.config()?;
         if let Some(name) = flags.table {
             let configured =
                 config.tables.into_iter().find(|entry| entry.name.to_string() == name.to_string());
             let mut entry = configured.unwrap_or_else(|| TableConfig::named(name));
             entry.event_time = flags.event_time.or(entry.event_time);
+            // Falling back to arrival time would push the watermark to now, and it never goes back.
+            if let (None, Some(name)) = (&entry.event_time, entry.name.fixed())
+                && let Some(table) = self.lake_to_write().await?.load_table(name).await?
+            {
+                entry.event_time =
+                    table.property(EVENT_TIME_PROPERTY).and_then(|field| field.parse().ok());
+            }
             config.tables = vec![entry];
         }
         Ok(config)

@@ -193,3 +193,18 @@ def test_invoke_runs_the_sample_events(lake, tidemark):
     assert lake.scan() == []
     tidemark("invoke", "committer", REPOSITORY / "events/committer.json")
     assert [row["id"] for row in lake.rows()] == ["T-1", "T-2"]
+
+
+def test_a_table_keeps_its_event_time_when_the_flag_is_left_out(tidemark):
+    ingest = ("ingest", "-", "--table", "shop.kept")
+    tidemark(*ingest, "--event-time", "at", stdin='{"at": "2020-01-01"}')
+    tidemark(*ingest, stdin='{"at": "2020-01-02"}')
+    assert tidemark("tables")[0]["watermark"] == "2020-01-02T00:00:00.000000Z"
+
+
+def test_fields_in_the_config_that_match_nothing_are_warned_of(lake, tidemark):
+    lake.configure("partition_by = ['day(createdat)']\nredact = { emial = 'mask' }")
+    warnings = tidemark.run("ingest", "-", stdin='{"id": 1, "email": "a"}').stderr
+    assert 'partition_by names "createdat"' in warnings
+    assert 'redact names "emial"' in warnings
+    assert "createdat" not in lake.types()

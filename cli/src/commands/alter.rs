@@ -1,7 +1,7 @@
 use clap::{Args, Subcommand};
 use serde_json::json;
 use tidemark_committer::{Alteration, alter};
-use tidemark_config::{ColumnType, FieldPath, TableConfig};
+use tidemark_config::{ColumnType, FieldPath, IndexConfig, TableConfig};
 use tidemark_ports::{Result, TableName};
 
 use crate::setup::Setup;
@@ -46,6 +46,18 @@ pub async fn run(setup: &Setup, Arguments { table, change }: Arguments) -> Resul
     alter(&setup.lake().await?, &config, &table, &column, &alteration).await?;
     if config.entry_for(&table).is_some_and(|entry| contradicts(entry, &column, &alteration)) {
         tracing::warn!("the config still describes \"{column}\" as it was; change it there too");
+    }
+    let is_indexed = |index: &&IndexConfig| {
+        index.table == table
+            && index.text.iter().chain(&index.fields).any(|field| field.is_within(column.names()))
+    };
+    if matches!(alteration, Alteration::Rename(_) | Alteration::Drop) {
+        for index in config.indexes.iter().filter(is_indexed) {
+            tracing::warn!(
+                "the index {0} names \"{column}\"; change that in the config, or {0} will follow any new column of that name",
+                index.name
+            );
+        }
     }
     let result = json!({ "table": table, "column": column.to_string(), "change": done });
     setup.output().result(&result, &format!("{table}: {done} {column}"))

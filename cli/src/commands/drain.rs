@@ -29,7 +29,7 @@ pub struct Arguments {
 
 pub async fn run(setup: &Setup, arguments: Arguments) -> Result<()> {
     let source = Source::stream(&arguments.stream)?;
-    let (config, kinesis) = (setup.config_with(arguments.table)?, kinesis().await?);
+    let (config, kinesis) = (setup.config_with(arguments.table).await?, kinesis().await?);
     let pipeline = Pipeline::new(setup, config, Some(kinesis.clone())).await?;
     if entry_names(&pipeline.config) != entry_names(&setup.config()?) {
         refuse_to_starve_a_table(&pipeline, &arguments.stream).await?;

@@ -20,7 +20,7 @@ pub struct Arguments {
 }
 
 pub async fn run(setup: &Setup, arguments: Arguments) -> Result<()> {
-    let config = setup.config_with(arguments.table)?;
+    let config = setup.config_with(arguments.table).await?;
     // A slip in the last name should not leave the first files half done.
     let mut inputs = Vec::new();
     for path in &arguments.files {

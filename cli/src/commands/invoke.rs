@@ -33,7 +33,7 @@ enum Function {
 }
 
 pub async fn run(setup: &Setup, arguments: Arguments) -> Result<()> {
-    let config = Arc::new(setup.config_with(arguments.table)?);
+    let config = Arc::new(setup.config_with(arguments.table).await?);
     let event = arguments.event.as_deref();
     let stream = if setup.is_on_aws() { Some(kinesis().await?) } else { None };
     match arguments.function {

@@ -12,6 +12,9 @@ const WATERMARK: &str = "tidemark.watermark";
 const LATE_ROWS: &str = "tidemark.late-rows";
 const LATE_SINCE: &str = "tidemark.late-since";
 
+/// The table property that names the field which its watermark is about.
+pub const EVENT_TIME_PROPERTY: &str = "tidemark.event-time";
+
 /// 0001-01-01: the watermark of a table that is not known to be complete up to any time.
 pub const NO_WATERMARK: Timestamp = Timestamp::constant(-62_135_596_800, 0);
 

@@ -21,7 +21,7 @@ pub use data_file::{
     EncodedFile, FileEntry, Partition, PartitionRows, Partitions, conform, encode_file, read_file,
     split_by_partition,
 };
-pub use history::{Completeness, NO_WATERMARK, SnapshotInfo, as_of};
+pub use history::{Completeness, EVENT_TIME_PROPERTY, NO_WATERMARK, SnapshotInfo, as_of};
 pub use json::{write_json, write_json_row};
 pub use lake::{CONCURRENT_REQUESTS, Lake};
 pub use scan::{ChangeKind, FileChange};

@@ -48,7 +48,7 @@ impl Outcome {
             let cause = match columns.is_empty() {
                 true => "their fields can have no column".to_owned(),
                 false => format!(
-                    "they do not fit {}; `tidemark alter {table} retype` brings them back",
+                    "they do not fit {}; `tidemark alter {table} retype COLUMN TYPE` brings them back",
                     columns.join(", ")
                 ),
             };

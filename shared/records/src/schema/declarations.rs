@@ -87,7 +87,8 @@ impl<'a> Declarations<'a> {
     fn paths_below(&self) -> impl Iterator<Item = &'a FieldPath> {
         let paths = self.entry.into_iter().flat_map(|entry| {
             let partitions = entry.partition_by.iter().flatten();
-            let times = partitions.filter(|partition| partition.is_by_time());
+            // A partition cannot be undone, so a slip in its field must not make a column.
+            let times = partitions.filter(|partition| partition.is_by_time() && self.is_fixed());
             let columns = entry.columns.iter().map(|(field, _)| field);
             columns.chain(&entry.event_time).chain(times.map(|time| &time.field))
         });

@@ -34,7 +34,7 @@ impl Writer {
             if is_done {
                 if outcome.records == 0 {
                     tracing::info!(
-                        "{} adds nothing: its content was ingested before, as {}",
+                        "{} adds nothing: its content was ingested before, as {}; `tidemark dead-letters replay` tries refused lines again",
                         file.name(),
                         known.progress.name
                     );

@@ -47,6 +47,7 @@ pub async fn identify(lake: &Lake, file: &dyn InputFile) -> Result<Option<KnownF
         length: 0,
         rest: Default::default(),
     };
+    let has_had_the_name = earlier.iter().any(|known| known.progress.name == file.name());
     for known in earlier {
         if prefix.extend_to(known.progress.length)?
             && digest_text(&prefix.hasher) == known.progress.digest
@@ -57,6 +58,12 @@ pub async fn identify(lake: &Lake, file: &dyn InputFile) -> Result<Option<KnownF
                 best = KnownFile { is_unchanged, ..known };
             }
         }
+    }
+    if has_had_the_name && best.head.is_none() {
+        tracing::warn!(
+            "{} has changed since it was ingested, so all its lines count as new",
+            file.name()
+        );
     }
     Ok(Some(best))
 }

@@ -4,8 +4,8 @@ use iceberg::spec::{
     FormatVersion, NestedFieldRef, NullOrder, PrimitiveType, Schema, SortDirection, SortField,
     SortOrder, TableMetadata, TableMetadataBuilder, Transform, UnboundPartitionSpec,
 };
-use tidemark_config::{FieldPath, PartitionBy, TableConfig};
-use tidemark_lake::{Lake, Table, field_at};
+use tidemark_config::{FieldPath, PartitionBy, Redaction, TableConfig};
+use tidemark_lake::{EVENT_TIME_PROPERTY, Lake, Table, field_at};
 use tidemark_ports::{Context, Error, Result, TableName};
 use tidemark_receipts::Source;
 
@@ -22,7 +22,7 @@ impl Definition<'_> {
         self.check_types(FormatVersion::V2)?;
         let mut properties =
             HashMap::from([("write.parquet.compression-codec".to_owned(), "zstd".to_owned())]);
-        properties.extend(self.source.table_property().map(|key| (key, "true".to_owned())));
+        properties.extend(self.properties());
         let location = Table::default_location(lake, self.name);
         let define = || {
             TableMetadataBuilder::new(
@@ -54,8 +54,9 @@ impl Definition<'_> {
         }
         let has_new_order = self.entry.sort_by.is_some()
             && metadata.default_sort_order().fields != self.sort_fields();
-        let new_stream = self.source.table_property().filter(|key| table.property(key).is_none());
-        if !(has_new_schema || has_new_spec || has_new_order || new_stream.is_some()) {
+        let mut properties = self.properties();
+        properties.retain(|key, value| table.property(key) != Some(value));
+        if !(has_new_schema || has_new_spec || has_new_order || !properties.is_empty()) {
             return Ok(None);
         }
         self.check_types(metadata.format_version())?;
@@ -69,9 +70,7 @@ impl Definition<'_> {
                     .add_sort_order(self.order()?)?
                     .set_default_sort_order(TableMetadataBuilder::LAST_ADDED.into())?;
             }
-            edit.set_properties(
-                new_stream.map(|key| (key, "true".to_owned())).into_iter().collect(),
-            )
+            edit.set_properties(properties)
         };
         change().map(Some).context(format_args!("changing {}", self.name))
     }
@@ -96,6 +95,24 @@ impl Definition<'_> {
             };
             tracing::warn!("{}: {key} names \"{field}\", but {problem}", self.name);
         }
+        for (field, _) in self.entry.redact.iter().filter(|(_, how)| *how != Redaction::Drop) {
+            if self.schema.field_by_name_case_insensitive(&field.names().join(".")).is_none() {
+                tracing::warn!(
+                    "{}: redact names \"{field}\", but no such column exists yet; if that is a slip, the value is stored unredacted",
+                    self.name
+                );
+            }
+        }
+    }
+
+    fn properties(&self) -> HashMap<String, String> {
+        let stream = self.source.table_property().map(|key| (key, "true".to_owned()));
+        let event_time = self
+            .entry
+            .event_time
+            .as_ref()
+            .map(|field| (EVENT_TIME_PROPERTY.to_owned(), field.to_string()));
+        stream.into_iter().chain(event_time).collect()
     }
 
     fn check_types(&self, version: FormatVersion) -> Result<()> {
