@@ -23,6 +23,9 @@ pub struct IndexConfig {
     /// In characters. Zero means that rows are chunks already.
     #[serde(default = "default_chunk_size")]
     pub chunk_size: usize,
+    /// A Bedrock model's id or, for a local lake, a Hugging Face name or a folder.
+    #[serde(default)]
+    pub model: Option<String>,
 }
 
 fn default_chunk_size() -> usize {
@@ -37,6 +40,9 @@ impl IndexConfig {
                 "{:?} is not an index name; use at most {MAX_NAME_LENGTH} letters, digits, \"_\" and \"-\"",
                 self.name
             ));
+        }
+        if self.model.as_ref().is_some_and(|model| model.trim().is_empty()) {
+            return Err("model is empty; name one, or leave the key out for the default".into());
         }
         if self.text.is_empty() {
             return Err("text names no field; list the fields to search".into());

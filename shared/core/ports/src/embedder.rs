@@ -1,7 +1,9 @@
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
+use crate::{Error, Result};
 
 /// Two embedders with equal models give the same vector for the same text.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,4 +35,14 @@ pub trait Embedder: Send + Sync {
     fn concurrency(&self) -> usize;
 
     async fn embed(&self, text: &str) -> Result<Embedding>;
+
+    /// Some models must be told that a text is a query and not a document.
+    async fn embed_query(&self, text: &str) -> Result<Embedding> {
+        self.embed(text).await
+    }
+
+    /// Another model from the same place, by an index's `model` or by an [`EmbeddingModel`]'s name.
+    async fn sibling(&self, name: &str) -> Result<Arc<dyn Embedder>> {
+        Err(Error::config(format!("there is no model {name:?}")))
+    }
 }
