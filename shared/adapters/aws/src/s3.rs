@@ -104,7 +104,8 @@ impl S3Store {
                 Ok(reply) => reply,
                 Err(error) if error.code() == Some("NoSuchKey") => return Ok(None),
                 Err(error) if error.code() == Some("InvalidObjectState") => {
-                    let file = File { size: 0, modified_at: None, content: Content::Archived };
+                    let (metadata, content) = (Default::default(), Content::Archived);
+                    let file = File { size: 0, modified_at: None, metadata, content };
                     return Ok(Some((file, None)));
                 }
                 Err(error) => return Err(failure(doing(), &error)),
@@ -112,7 +113,9 @@ impl S3Store {
             let size = reply.content_length.unwrap_or_default().unsigned_abs();
             let modified_at =
                 reply.last_modified.and_then(|time| Timestamp::from_second(time.secs()).ok());
-            let file = |content| Ok(Some((File { size, modified_at, content }, reply.e_tag)));
+            let metadata = reply.metadata.into_iter().flatten().collect();
+            let file =
+                |content| Ok(Some((File { size, modified_at, metadata, content }, reply.e_tag)));
             if size > max_bytes {
                 return file(Content::TooLarge);
             }

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
@@ -17,6 +19,8 @@ pub trait DocumentStore: Send + Sync {
 pub struct File {
     pub size: u64,
     pub modified_at: Option<Timestamp>,
+    /// What its owner has noted on it: an S3 object's `x-amz-meta-` headers, without that prefix.
+    pub metadata: BTreeMap<String, String>,
     pub content: Content,
 }
 

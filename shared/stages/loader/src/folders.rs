@@ -49,7 +49,7 @@ fn read(path: &str, max_bytes: u64) -> io::Result<Option<File>> {
     let content =
         if size > max_bytes { Content::TooLarge } else { Content::Whole(fs::read(path)?.into()) };
     let modified_at = metadata.modified().ok().and_then(|time| time.try_into().ok());
-    Ok(Some(File { size, modified_at, content }))
+    Ok(Some(File { size, modified_at, metadata: Default::default(), content }))
 }
 
 /// Whether a file or a folder on this path is one that file managers do not show.

@@ -42,6 +42,7 @@ impl DocumentStore for OneObject {
         let file = |text: &'static str| File {
             size: text.len() as u64,
             modified_at: None,
+            metadata: Default::default(),
             content: Content::Whole(text.into()),
         };
         Ok(text.map(file))
