@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tidemark_ports::{Chunk, IndexEntry, IndexQuery, RankBy};
+use tidemark_ports::{Chunk, IndexEntry, IndexQuery, RankBy, TagFilter};
 
 use crate::target::{Target, Vector};
 
@@ -12,7 +12,7 @@ const SCAN_PAGE: usize = 1000;
 const MAX_HITS: usize = 10_000;
 /// Each word is a clause, and OpenSearch refuses a query of more than 1,024.
 const MAX_QUERY_WORDS: usize = 900;
-const CHUNK_FIELDS: [&str; 5] = ["id", "key", "number", "text", "fields"];
+const CHUNK_FIELDS: [&str; 7] = ["id", "key", "number", "text", "fields", "heading", "page"];
 
 #[derive(Serialize)]
 pub(crate) struct Document<'a> {
@@ -49,11 +49,15 @@ pub(crate) fn index_definition(target: Target, dimensions: usize) -> Value {
 }
 
 pub(crate) fn search_request(target: Target, query: IndexQuery<'_>) -> Value {
-    let filters: Vec<Value> =
-        query.filters.iter().map(|tags| json!({"terms": {"tags": tags}})).collect();
+    let filters: Vec<Value> = query.filters.iter().map(filter).collect();
     let ranking = match query.rank_by {
         RankBy::Words(text) => {
             json!({"bool": {"must": {"match": {"text": first_words(text)}}, "filter": filters}})
+        }
+        RankBy::WeightedWords(texts) => {
+            let weighted = |(text, weight): &(String, f32)| json!({"match": {"text": {"query": first_words(text), "boost": weight}}});
+            let any: Vec<Value> = texts.iter().map(weighted).collect();
+            json!({"bool": {"should": any, "minimum_should_match": 1, "filter": filters}})
         }
         RankBy::Vector(vector) => {
             let mut knn = json!({"vector": target.encode(vector), "k": query.limit});
@@ -63,7 +67,17 @@ pub(crate) fn search_request(target: Target, query: IndexQuery<'_>) -> Value {
             json!({"knn": {"vector": knn}})
         }
     };
-    json!({"size": query.limit, "_source": CHUNK_FIELDS, "query": ranking})
+    let source: Vec<_> =
+        CHUNK_FIELDS.into_iter().chain(query.with_vectors.then_some("vector")).collect();
+    json!({"size": query.limit, "_source": source, "query": ranking})
+}
+
+fn filter(TagFilter { tags, ranges, is_negated }: &TagFilter) -> Value {
+    let mut any = vec![json!({"terms": {"tags": tags}})];
+    for range in ranges {
+        any.push(json!({"range": {"tags": {"gte": range.start, "lt": range.end}}}));
+    }
+    json!({"bool": {if *is_negated { "must_not" } else { "should" }: any}})
 }
 
 /// Counts generously: outside ASCII, any character may be a word.
@@ -86,6 +100,13 @@ pub(crate) fn scan_request(after_id: Option<&str>) -> Value {
 
 pub(crate) fn copies_request(ids: &[String]) -> Value {
     json!({"size": MAX_HITS, "_source": ["id"], "query": {"terms": {"id": ids}}})
+}
+
+#[derive(Deserialize)]
+pub(crate) struct FoundChunk {
+    #[serde(flatten)]
+    pub chunk: Chunk,
+    pub vector: Option<Vec<f32>>,
 }
 
 #[derive(Deserialize)]

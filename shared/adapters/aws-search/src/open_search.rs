@@ -10,12 +10,12 @@ use opensearch::http::Method;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use tidemark_ports::{
-    Chunk, Clock, Error, IndexEntry, IndexQuery, RankBy, Result, ScoredChunk, SearchIndex,
-    Unwritten,
+    Chunk, Clock, Error, IndexEntry, IndexQuery, Language, RankBy, Result, ScoredChunk,
+    SearchIndex, Unwritten,
 };
 
 use crate::connection::Connection;
-use crate::layout::{self, ChunkId, CountAnswer, Hit, SearchAnswer};
+use crate::layout::{self, ChunkId, CountAnswer, FoundChunk, Hit, SearchAnswer};
 use crate::{Target, bulk};
 
 /// One answer has room for many copies of each.
@@ -57,6 +57,13 @@ fn only_part_of(index: &str) -> Error {
     Error::failed(format!("only part of {index} answered"))
 }
 
+/// A domain keeps bytes, which have lost the vector's scale.
+fn unit(mut vector: Vec<f32>) -> Vec<f32> {
+    let length = vector.iter().map(|value| value * value).sum::<f32>().sqrt();
+    vector.iter_mut().for_each(|value| *value /= length.max(f32::MIN_POSITIVE));
+    vector
+}
+
 #[async_trait]
 impl SearchIndex for OpenSearch {
     fn visibility_delay(&self) -> SignedDuration {
@@ -88,7 +95,7 @@ impl SearchIndex for OpenSearch {
         Ok(!reply.is_not_found() && reply.parse::<IgnoredAny>().map(|_| true)?)
     }
 
-    async fn create(&self, index: &str, dimensions: usize) -> Result<()> {
+    async fn create(&self, index: &str, dimensions: usize, _language: Language) -> Result<()> {
         let definition = layout::index_definition(self.target, dimensions).to_string();
         let reply = self.connection.write(Method::Put, index, Some(&definition)).await?;
         if reply.error_type().as_deref() != Some("resource_already_exists_exception") {
@@ -128,11 +135,11 @@ impl SearchIndex for OpenSearch {
     }
 
     async fn search(&self, index: &str, query: IndexQuery<'_>) -> Result<Option<Vec<ScoredChunk>>> {
-        let scored = |hit: Hit<Chunk>| {
+        let scored = |hit: Hit<FoundChunk>| {
             let score = hit.score.unwrap_or(0.0);
             let is_cosine = matches!(query.rank_by, RankBy::Vector(_));
             let score = if is_cosine { self.target.cosine_of(score) } else { score };
-            ScoredChunk { chunk: hit.source, score }
+            ScoredChunk { chunk: hit.source.chunk, score, vector: hit.source.vector.map(unit) }
         };
         let hits = self.hits(index, layout::search_request(self.target, query)).await?;
         Ok(hits.map(|hits| hits.into_iter().map(scored).collect()))

@@ -1,6 +1,10 @@
 //! How chunks are stored in tantivy, and how words and filters become its queries.
 
-use tantivy::query::{AllQuery, BooleanQuery, ConstScoreQuery, Query, TermSetQuery};
+use std::ops::Bound;
+
+use tantivy::query::{
+    AllQuery, BooleanQuery, BoostQuery, ConstScoreQuery, Occur, Query, RangeQuery, TermSetQuery,
+};
 use tantivy::schema::{
     FAST, Field, IndexRecordOption, STORED, STRING, Schema, TextFieldIndexing, TextOptions, Value,
 };
@@ -9,7 +13,7 @@ use tantivy::tokenizer::{
     StopWordFilter, TextAnalyzer,
 };
 use tantivy::{TantivyDocument, Term};
-use tidemark_ports::{Chunk, Context, Error, IndexEntry, Result};
+use tidemark_ports::{Chunk, Context, Error, IndexEntry, Result, TagFilter};
 
 use crate::{ideographs, vectors};
 
@@ -89,18 +93,31 @@ impl Layout {
         Box::new(BooleanQuery::new_multiterms_query(terms))
     }
 
+    pub(crate) fn weighted_words(&self, texts: &[(String, f32)]) -> Box<dyn Query> {
+        let weighted = |(text, weight): &(String, f32)| -> Box<dyn Query> {
+            Box::new(BoostQuery::new(self.any_word(text), *weight))
+        };
+        Box::new(BooleanQuery::union(texts.iter().map(weighted).collect()))
+    }
+
     /// Filters add nothing to the score. With no `query`, they alone select.
     pub(crate) fn filtered(
         &self,
         query: Option<Box<dyn Query>>,
-        filters: &[Vec<String>],
+        filters: &[TagFilter],
     ) -> BooleanQuery {
-        let mut required = vec![query.unwrap_or_else(|| Box::new(AllQuery))];
-        for tags in filters {
-            let any =
-                TermSetQuery::new(tags.iter().map(|tag| Term::from_field_text(self.tags, tag)));
-            required.push(Box::new(ConstScoreQuery::new(Box::new(any), 0.0)));
+        let term = |tag: &String| Term::from_field_text(self.tags, tag);
+        let mut clauses = vec![(Occur::Must, query.unwrap_or_else(|| Box::new(AllQuery)))];
+        for TagFilter { tags, ranges, is_negated } in filters {
+            let mut any: Vec<Box<dyn Query>> =
+                vec![Box::new(TermSetQuery::new(tags.iter().map(term)))];
+            for range in ranges {
+                let (start, end) = (term(&range.start), term(&range.end));
+                any.push(Box::new(RangeQuery::new(Bound::Included(start), Bound::Excluded(end))));
+            }
+            let any = ConstScoreQuery::new(Box::new(BooleanQuery::union(any)), 0.0);
+            clauses.push((if *is_negated { Occur::MustNot } else { Occur::Must }, Box::new(any)));
         }
-        BooleanQuery::intersection(required)
+        BooleanQuery::new(clauses)
     }
 }

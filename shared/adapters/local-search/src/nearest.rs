@@ -65,7 +65,13 @@ impl VectorCache {
         Ok(scored)
     }
 
-    fn follow(&mut self, folder: &Path, searcher: &Searcher) -> tantivy::Result<()> {
+    /// Call [`Self::follow`] first.
+    pub(crate) fn vector_of(&self, searcher: &Searcher, address: DocAddress) -> Option<Vec<f32>> {
+        let segment = searcher.segment_reader(address.segment_ord).segment_id();
+        self.0.get(&segment)?.vectors.unit_vector_of(address.doc_id)
+    }
+
+    pub(crate) fn follow(&mut self, folder: &Path, searcher: &Searcher) -> tantivy::Result<()> {
         let mut known = std::mem::take(&mut self.0);
         for segment in searcher.segment_readers() {
             let id = segment.segment_id();

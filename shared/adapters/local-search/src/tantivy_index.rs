@@ -13,8 +13,8 @@ use tantivy::indexer::LogMergePolicy;
 use tantivy::query::Query;
 use tantivy::{Index, IndexReader, IndexWriter, ReloadPolicy, Searcher};
 use tidemark_ports::{
-    Chunk, Context, Error, IndexEntry, IndexQuery, RankBy, Result, ScoredChunk, SearchIndex,
-    Unwritten,
+    Chunk, Context, Error, IndexEntry, IndexQuery, Language, RankBy, Result, ScoredChunk,
+    SearchIndex, Unwritten,
 };
 
 use crate::graph_files;
@@ -114,7 +114,7 @@ impl SearchIndex for TantivyIndex {
         Ok(self.last_commit(index)?.is_some())
     }
 
-    async fn create(&self, index: &str, _dimensions: usize) -> Result<()> {
+    async fn create(&self, index: &str, _dimensions: usize, _language: Language) -> Result<()> {
         let folder = self.folder.join(index);
         fs::create_dir_all(&folder).context(self.doing("creating", index))?;
         let _lock = self.lock(index)?;
@@ -159,21 +159,26 @@ impl SearchIndex for TantivyIndex {
     async fn search(&self, index: &str, query: IndexQuery<'_>) -> Result<Option<Vec<ScoredChunk>>> {
         let doing = self.doing("searching", index);
         self.read(index, |searcher, vectors| {
+            let by_words = |words| {
+                let words = self.layout.filtered(Some(words), query.filters);
+                searcher.search(&words, &TopDocs::with_limit(query.limit).order_by_score())
+            };
             let best = match query.rank_by {
-                RankBy::Words(text) => {
-                    let words =
-                        self.layout.filtered(Some(self.layout.any_word(text)), query.filters);
-                    searcher.search(&words, &TopDocs::with_limit(query.limit).order_by_score())
-                }
+                RankBy::Words(text) => by_words(self.layout.any_word(text)),
+                RankBy::WeightedWords(texts) => by_words(self.layout.weighted_words(texts)),
                 RankBy::Vector(vector) => {
                     let filter = self.layout.filtered(None, query.filters);
                     let filter = (!query.filters.is_empty()).then_some(&filter as &dyn Query);
                     vectors.nearest(&self.folder.join(index), searcher, filter, vector, query.limit)
                 }
             };
+            if query.with_vectors {
+                vectors.follow(&self.folder.join(index), searcher).context(&doing)?;
+            }
             let fetch = |(score, address)| {
                 let chunk = self.layout.chunk(&searcher.doc(address).context(&doing)?)?;
-                Ok(ScoredChunk { chunk, score })
+                let vector = query.with_vectors.then(|| vectors.vector_of(searcher, address));
+                Ok(ScoredChunk { chunk, score, vector: vector.flatten() })
             };
             best.context(&doing)?.into_iter().map(fetch).collect()
         })

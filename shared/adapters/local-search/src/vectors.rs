@@ -43,6 +43,8 @@ pub(crate) struct SegmentVectors {
     /// Grouped by slot. A slot's group is between its entry of `starts` and the next.
     documents: Vec<DocId>,
     starts: Vec<u32>,
+    /// By document.
+    slots: Vec<Option<u32>>,
 }
 
 impl SegmentVectors {
@@ -58,11 +60,13 @@ impl SegmentVectors {
             vectors.lengths.push(length(&vectors.values[start..]));
         }
 
-        let with_slot = |document| Some((column.ords().first(document)?, document));
+        let slot_of = |document| column.ords().first(document).map(|slot| slot as u32);
+        vectors.slots = (0..segment.max_doc()).map(slot_of).collect();
+        let with_slot = |document| Some((vectors.slots[document as usize]?, document));
         let mut by_slot: Vec<_> = (0..segment.max_doc()).filter_map(with_slot).collect();
         by_slot.sort_unstable();
         let start = |slot| by_slot.partition_point(|(earlier, _)| *earlier < slot) as u32;
-        vectors.starts = (0..=vectors.count() as u64).map(start).collect();
+        vectors.starts = (0..=vectors.count() as u32).map(start).collect();
         vectors.documents = by_slot.iter().map(|(_, document)| *document).collect();
         Ok(vectors)
     }
@@ -74,6 +78,12 @@ impl SegmentVectors {
     pub(crate) fn documents(&self, slot: u32) -> &[DocId] {
         let slot = slot as usize;
         &self.documents[self.starts[slot] as usize..self.starts[slot + 1] as usize]
+    }
+
+    pub(crate) fn unit_vector_of(&self, document: DocId) -> Option<Vec<f32>> {
+        let slot = (*self.slots.get(document as usize)?)?;
+        let length = self.lengths[slot as usize];
+        Some(self.vector(slot).iter().map(|value| f32::from(*value) / length).collect())
     }
 
     pub(crate) fn cosine_to(&self, query: &QueryVector, slot: u32) -> f32 {

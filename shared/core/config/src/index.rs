@@ -1,5 +1,5 @@
 use serde::Deserialize;
-use tidemark_ports::TableName;
+use tidemark_ports::{Language, TableName};
 
 use crate::FieldPath;
 use crate::shapes::one_or_many;
@@ -23,6 +23,8 @@ pub struct IndexConfig {
     /// In characters. Zero means that rows are chunks already.
     #[serde(default = "default_chunk_size")]
     pub chunk_size: usize,
+    #[serde(default)]
+    pub language: Language,
     /// A Bedrock model's id or, for a local lake, a Hugging Face name or a folder.
     #[serde(default)]
     pub model: Option<String>,

@@ -1,13 +1,14 @@
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use async_trait::async_trait;
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
+use crate::{Language, Result};
 
 /// A piece of a row's text, as a search returns it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Chunk {
     pub id: String,
     /// The row's key.
@@ -17,13 +18,19 @@ pub struct Chunk {
     pub text: String,
     /// The row's filter fields, as the text of a JSON object.
     pub fields: String,
+    /// The heading that it stands under.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub heading: Option<String>,
+    /// The page that it begins on, from 1, if the text has pages.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub page: Option<u32>,
 }
 
 /// A chunk with what it is found by.
 #[derive(Clone, Debug)]
 pub struct IndexEntry {
     pub chunk: Chunk,
-    /// The exact terms that filters match.
+    /// The terms that filters test.
     pub tags: Vec<String>,
     /// `None` if the model refused the text.
     pub vector: Option<Vec<f32>>,
@@ -43,22 +50,38 @@ pub struct Unwritten {
 pub enum RankBy<'a> {
     /// BM25 over any of the words. This is text, never query syntax.
     Words(&'a str),
+    /// The sum of each text's [`Self::Words`] score times its weight, which is positive.
+    WeightedWords(&'a [(String, f32)]),
     /// Cosine similarity, which is also the score.
     Vector(&'a [f32]),
+}
+
+/// Holds for a chunk that has one of `tags`, or a tag within one of `ranges`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TagFilter {
+    pub tags: Vec<String>,
+    /// In the order of their bytes. None is empty.
+    pub ranges: Vec<Range<String>>,
+    /// It holds for all other chunks instead.
+    pub is_negated: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct IndexQuery<'a> {
     pub rank_by: RankBy<'a>,
-    /// A chunk must have one tag of each group. This applies before `limit` does.
-    pub filters: &'a [Vec<String>],
+    /// All must hold. They apply before `limit` does.
+    pub filters: &'a [TagFilter],
     pub limit: usize,
+    /// Whether hits carry their vectors, which can be most of an answer's size.
+    pub with_vectors: bool,
 }
 
 #[derive(Clone, Debug)]
 pub struct ScoredChunk {
     pub chunk: Chunk,
     pub score: f32,
+    /// As stored, and scaled to length one. `None` if not asked for, or if the chunk has none.
+    pub vector: Option<Vec<f32>>,
 }
 
 /// Named indexes of chunks. A name is lower-case letters, digits, `_` and `-`.
@@ -85,7 +108,7 @@ pub trait SearchIndex: Send + Sync {
     async fn exists(&self, index: &str) -> Result<bool>;
 
     /// An index that exists is no error.
-    async fn create(&self, index: &str, dimensions: usize) -> Result<()>;
+    async fn create(&self, index: &str, dimensions: usize, language: Language) -> Result<()>;
 
     /// A missing index is no error.
     async fn remove(&self, index: &str) -> Result<()>;

@@ -11,8 +11,9 @@ const DAMPING: f32 = 60.0;
 pub(crate) fn fuse(rankings: Vec<Vec<ScoredChunk>>) -> Vec<ScoredChunk> {
     let mut fused = BTreeMap::new();
     for ranking in rankings {
-        for (above, ScoredChunk { chunk, .. }) in ranking.into_iter().enumerate() {
-            let hit = fused.entry(chunk.id.clone()).or_insert(ScoredChunk { chunk, score: 0.0 });
+        for (above, ScoredChunk { chunk, vector, .. }) in ranking.into_iter().enumerate() {
+            let hit =
+                fused.entry(chunk.id.clone()).or_insert(ScoredChunk { chunk, score: 0.0, vector });
             hit.score += 1.0 / (DAMPING + 1.0 + above as f32);
         }
     }

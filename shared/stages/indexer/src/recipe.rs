@@ -3,7 +3,7 @@
 use iceberg::spec::{NestedField, StructType, TableMetadata, Type};
 use serde::{Deserialize, Serialize};
 use tidemark_config::{FieldPath, IndexConfig, nearest, same_name};
-use tidemark_ports::{EmbeddingModel, Error, Result};
+use tidemark_ports::{EmbeddingModel, Error, Language, Result};
 
 use crate::chunking;
 
@@ -16,6 +16,8 @@ pub(crate) struct Recipe {
     pub model: EmbeddingModel,
     pub chunking: u32,
     pub chunk_size: usize,
+    #[serde(default)]
+    pub language: Language,
     pub key: Vec<Option<Column>>,
     pub text: Vec<Option<Column>>,
     pub fields: Vec<(String, Option<Column>)>,
@@ -60,6 +62,7 @@ impl Recipe {
             model,
             chunking: chunking::VERSION,
             chunk_size: index.chunk_size,
+            language: index.language,
             key,
             text,
             fields: index.fields.iter().map(|path| (path.to_string(), find(path))).collect(),

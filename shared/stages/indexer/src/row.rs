@@ -64,6 +64,7 @@ impl Row {
             number,
             text: text.to_owned(),
             fields: self.fields.clone(),
+            ..Chunk::default()
         };
         (0..).zip(chunking::split(&self.text, chunk_size)).map(chunk).collect()
     }

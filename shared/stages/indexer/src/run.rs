@@ -95,7 +95,10 @@ impl<'a> Run<'a> {
             self.state.newest().ok_or_else(changed)?.clone();
         if !created {
             warnings(self.index, table.metadata()).iter().for_each(|text| tracing::warn!("{text}"));
-            self.indexer.search_index.create(&name, recipe.model.dimensions).await?;
+            self.indexer
+                .search_index
+                .create(&name, recipe.model.dimensions, recipe.language)
+                .await?;
             self.record(&name, |generation| generation.created = true).await?;
         }
         Ok(name)

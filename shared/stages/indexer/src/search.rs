@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::Value;
 use tidemark_config::{FieldPath, same_name};
-use tidemark_ports::{Error, IndexQuery, RankBy, Result, ScoredChunk};
+use tidemark_ports::{Error, IndexQuery, RankBy, Result, ScoredChunk, TagFilter};
 
 use crate::Indexer;
 use crate::embedding::Calls;
@@ -149,9 +149,10 @@ impl Indexer {
 
         let mut searches = Vec::new();
         for rank_by in by_words.into_iter().chain(vector.as_deref().map(RankBy::Vector)) {
-            searches.push(
-                self.search_index.search(&generation.name, IndexQuery { rank_by, filters, limit }),
-            );
+            searches.push(self.search_index.search(
+                &generation.name,
+                IndexQuery { rank_by, filters, limit, with_vectors: false },
+            ));
         }
         let rankings: Option<Vec<_>> = try_join_all(searches).await?.into_iter().collect();
         let Some(mut rankings) = rankings else { return Ok(None) };
@@ -198,7 +199,7 @@ fn tag_groups(
     index: &str,
     recipe: &Recipe,
     filters: &[(FieldPath, String)],
-) -> Result<Vec<Vec<String>>, String> {
+) -> Result<Vec<TagFilter>, String> {
     let mut groups: BTreeMap<&str, Vec<String>> = BTreeMap::new();
     for (field, value) in filters {
         let field = field.to_string();
@@ -218,11 +219,11 @@ fn tag_groups(
             .or_default()
             .push(tag(name, &number.map_or_else(|| value.clone(), |n| n.to_string())));
     }
-    Ok(groups.into_values().collect())
+    Ok(groups.into_values().map(|tags| TagFilter { tags, ..TagFilter::default() }).collect())
 }
 
 impl From<ScoredChunk> for Hit {
-    fn from(ScoredChunk { chunk, score }: ScoredChunk) -> Self {
+    fn from(ScoredChunk { chunk, score, .. }: ScoredChunk) -> Self {
         let fields = serde_json::from_str(&chunk.fields).unwrap_or_default();
         Self { key: chunk.key, chunk: chunk.number, text: chunk.text, score, fields }
     }

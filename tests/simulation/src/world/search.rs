@@ -3,8 +3,8 @@
 use async_trait::async_trait;
 use jiff::SignedDuration;
 use tidemark_ports::{
-    Chunk, Embedder, Embedding, EmbeddingModel, Error, IndexEntry, IndexQuery, Result, ScoredChunk,
-    SearchIndex, Unwritten,
+    Chunk, Embedder, Embedding, EmbeddingModel, Error, IndexEntry, IndexQuery, Language, Result,
+    ScoredChunk, SearchIndex, Unwritten,
 };
 
 use super::{Call, Process, State};
@@ -35,7 +35,7 @@ impl SearchIndex for Process {
         self.call(Call::Read, move |state| state.indexes.contains_key(&index)).await
     }
 
-    async fn create(&self, index: &str, _: usize) -> Result<()> {
+    async fn create(&self, index: &str, _: usize, _: Language) -> Result<()> {
         let index = index.to_owned();
         self.call(Call::Read, move |state| _ = state.indexes.entry(index.clone()).or_default())
             .await

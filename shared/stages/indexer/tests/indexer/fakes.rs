@@ -10,8 +10,8 @@ use jiff::{SignedDuration, Timestamp};
 use tidemark_local::FolderStore;
 use tidemark_local_search::TantivyIndex;
 use tidemark_ports::{
-    Chunk, Clock, Embedder, Embedding, EmbeddingModel, Error, IndexEntry, IndexQuery, Object,
-    ObjectStore, Result, ScoredChunk, SearchIndex, Unwritten,
+    Chunk, Clock, Embedder, Embedding, EmbeddingModel, Error, IndexEntry, IndexQuery, Language,
+    Object, ObjectStore, Result, ScoredChunk, SearchIndex, Unwritten,
 };
 use uuid::Uuid;
 
@@ -141,8 +141,8 @@ impl SearchIndex for FaultyIndex {
         self.called().exists(index).await
     }
 
-    async fn create(&self, index: &str, dimensions: usize) -> Result<()> {
-        self.called().create(index, dimensions).await
+    async fn create(&self, index: &str, dimensions: usize, language: Language) -> Result<()> {
+        self.called().create(index, dimensions, language).await
     }
 
     async fn remove(&self, index: &str) -> Result<()> {

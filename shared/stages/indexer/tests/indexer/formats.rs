@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tidemark_indexer::{Effort, SyncOptions, split};
-use tidemark_ports::SearchIndex;
+use tidemark_ports::{Language, SearchIndex};
 
 use crate::chunking::prose;
 use crate::world::World;
@@ -43,7 +43,7 @@ async fn version_1_names_chunks_and_keeps_embeddings_as_it_always_has() {
 async fn a_state_of_version_1_is_taken_up_where_it_stopped() {
     let world = World::new().await;
     let snapshot = world.append(&["a|ebb", "b|flood"]).await;
-    world.service.create("tidemark-docs-1", 64).await.unwrap();
+    world.service.create("tidemark-docs-1", 64, Language::English).await.unwrap();
     let table = world.table().await;
     let file = table.live_files(&world.lake, Some(snapshot)).await.unwrap().remove(0);
     let column = |id| json!({"id": id, "type": "string", "keys": [], "has_default": false});

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 use tidemark_local_search::TantivyIndex;
-use tidemark_ports::{Chunk, IndexEntry, IndexQuery, RankBy, Result, SearchIndex};
+use tidemark_ports::{
+    Chunk, IndexEntry, IndexQuery, Language, RankBy, Result, SearchIndex, TagFilter,
+};
 
 const COUNT: usize = 4000;
 const DIMENSIONS: usize = 8;
@@ -30,7 +32,7 @@ fn tags(number: usize) -> Vec<String> {
 
 fn entry(number: usize) -> IndexEntry {
     let (id, key) = (number.to_string(), number.to_string());
-    let chunk = Chunk { id, key, number: 0, text: String::new(), fields: "{}".into() };
+    let chunk = Chunk { id, key, ..Chunk::default() };
     IndexEntry { chunk, tags: tags(number), vector: Some(vector(number)) }
 }
 
@@ -41,7 +43,9 @@ fn graphs(folder: &Path) -> Vec<PathBuf> {
 
 async fn recall(folder: &Path, tag: Option<&str>, is_live: fn(&usize) -> bool) -> Result<f32> {
     let index = TantivyIndex::new(folder);
-    let filters = &Vec::from_iter(tag.map(|tag| vec![tag.to_owned()]));
+    let filters = &Vec::from_iter(
+        tag.map(|tag| TagFilter { tags: vec![tag.to_owned()], ..TagFilter::default() }),
+    );
     let passes = |number: &usize| tag.is_none_or(|tag| tags(*number).iter().any(|has| has == tag));
     let eligible: Vec<_> =
         (0..COUNT).filter(is_live).filter(passes).map(|n| (n, vector(n))).collect();
@@ -50,7 +54,8 @@ async fn recall(folder: &Path, tag: Option<&str>, is_live: fn(&usize) -> bool) -
         let mut exact: Vec<_> =
             eligible.iter().map(|(n, vector)| (dot(vector, &query), *n)).collect();
         exact.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let query = IndexQuery { rank_by: RankBy::Vector(&query), filters, limit: 10 };
+        let query =
+            IndexQuery { rank_by: RankBy::Vector(&query), filters, limit: 10, with_vectors: false };
         let hits = index.search("docs", query).await?.unwrap();
         assert_eq!(hits.len(), 10);
         for hit in hits {
@@ -65,7 +70,7 @@ async fn recall(folder: &Path, tag: Option<&str>, is_live: fn(&usize) -> bool) -
 async fn the_graph_finds_the_nearest_live_vectors_within_any_filter() {
     let folder = TempDir::new().unwrap();
     let (path, index) = (folder.path(), TantivyIndex::new(folder.path()));
-    index.create("docs", DIMENSIONS).await.unwrap();
+    index.create("docs", DIMENSIONS, Language::English).await.unwrap();
     index.write("docs", &[], &(0..COUNT).map(entry).collect::<Vec<_>>()).await.unwrap();
     let is_live = |number: &usize| !number.is_multiple_of(23);
     let deleted: Vec<_> = (0..COUNT).filter(|n| !is_live(n)).map(|n| n.to_string()).collect();

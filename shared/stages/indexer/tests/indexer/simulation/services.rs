@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
 use tidemark_ports::{
-    Chunk, Clock, Embedder, Embedding, EmbeddingModel, Error, IndexEntry, IndexQuery, Result,
-    ScoredChunk, SearchIndex, Unwritten,
+    Chunk, Clock, Embedder, Embedding, EmbeddingModel, Error, IndexEntry, IndexQuery, Language,
+    Result, ScoredChunk, SearchIndex, Unwritten,
 };
 use tidemark_simulation::world::World;
 
@@ -113,7 +113,7 @@ impl SearchIndex for Service {
         self.request().await.map(|()| self.state().indexes.contains_key(index))
     }
 
-    async fn create(&self, index: &str, _: usize) -> Result<()> {
+    async fn create(&self, index: &str, _: usize, _: Language) -> Result<()> {
         self.request().await?;
         self.state().indexes.entry(index.to_owned()).or_default();
         self.request().await
@@ -153,7 +153,7 @@ impl SearchIndex for Service {
 
     /// Every chunk matches.
     async fn search(&self, index: &str, _: IndexQuery<'_>) -> Result<Option<Vec<ScoredChunk>>> {
-        let scored = |(_, chunk)| ScoredChunk { chunk, score: 1.0 };
+        let scored = |(_, chunk)| ScoredChunk { chunk, score: 1.0, vector: None };
         Ok(self.visible(index).map(|chunks| chunks.into_iter().map(scored).collect()))
     }
 
