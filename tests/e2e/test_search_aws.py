@@ -9,6 +9,7 @@ from base64 import b64decode
 
 import pyarrow as pa
 import pytest
+import requests
 
 from standins import bedrock as titan
 from standins.bedrock import BedrockServer
@@ -343,3 +344,44 @@ def test_the_client_in_the_docs_gets_its_passages_from_the_search_function(site)
         assert "404" in ask("other").stderr
         assert "403" in ask("Docs", AWS_SECRET_ACCESS_KEY="another").stderr
         assert "pulls" not in function.log()
+
+
+@pytest.mark.parametrize("target", ["domain"])
+def test_an_index_of_the_first_layout_answers_and_is_replaced_with_nothing_embedded(
+    site, opensearch_url
+):
+    site.write(a="# Tides\n\nrising", b="flood tide")
+    site.write(lang="2024", c="neap tide")
+    site.sync()
+    [name], documents = site.collection.indexes(), site.collection.documents()
+
+    # The mapping, the documents and the state, as they were stored then.
+    [stored] = requests.get(f"{opensearch_url}/*{name}").json()
+    properties = {
+        "id": {"type": "keyword"},
+        "text": {"type": "text", "analyzer": "english"},
+        "tags": {"type": "keyword"},
+    }
+    url = f"{opensearch_url}/{stored}"
+    requests.delete(url).raise_for_status()
+    mappings = {"_meta": {"tidemark_format": 1}, "dynamic": False, "properties": properties}
+    requests.put(url, json={"mappings": mappings}).raise_for_status()
+    for document in documents:
+        old = {key: document[key] for key in ("id", "key", "number", "text", "fields", "vector")}
+        old["tags"] = [f"lang={json.loads(old['fields'])['lang']}"]
+        requests.put(f"{url}/_doc/{old['id']}?refresh=true", json=old).raise_for_status()
+    place = {"Bucket": site.bucket, "Key": "indexes/state/Docs.json"}
+    state = json.load(site.s3.get_object(**place)["Body"]) | {"version": 2}
+    del state["serving"]["recipe"]["layout"], state["serving"]["recipe"]["language"]
+    site.s3.put_object(**place, Body=json.dumps(state))
+
+    for mode in ("keyword", "vector", "hybrid"):
+        assert sorted(site.keys("tides", "--mode", mode, "--filter", "lang!=2024")) == ["a", "b"]
+    ranged = ("tide", "--filter", "lang>2000")
+    assert "index sync Docs" in site.run("search", "Docs", *ranged, status=2).stderr
+
+    report = site.sync()
+    assert (report["embedded"], report["reused"]) == (0, 3)
+    assert name not in site.collection.indexes()
+    assert site.keys(*ranged) == ["c"]
+    assert site.hits("rising", "--mode", "keyword")[0]["heading"] == "Tides"

@@ -12,11 +12,13 @@ from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 from pyiceberg.table import Table
 
 from aws_pipeline import COMMIT_NOW, Pipeline
 from local_lake import LocalLake, json_lines
+from search_targets import TARGETS, open_target
 from standins import Json
 from standins.binaries import Tidemark
 from standins.kinesis import FIRST_SHARD, shard_id
@@ -192,3 +194,36 @@ def test_commands(tidemark: Tidemark) -> None:
     lake.commit()
     tidemark.run("status")
     assert_each_once(lambda name: lake.table(f"shop.{name}"), sent)
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_an_index_answers_and_takes_the_new_layout_with_nothing_embedded(
+    aws: LocalAws, tmp_path: Path, name: str
+) -> None:
+    config = "[[index]]\nname = 'docs'\ntable = 'TABLE'\ntext = 'text'\nfields = 'year'"
+    texts = ["# Tides\n\nThe moon pulls.\f", "Tides of パスワードリセット"]
+    rows = pa.table({"id": ["a", "b"], "text": texts, "year": [2024, 2026]})
+    with open_target(name, aws, tmp_path, config, rows) as target:
+        with running("earlier"):
+            assert target.tidemark("index", "sync", "docs")[0]["embedded"] == 2
+        for mode in ("keyword", "vector", "hybrid"):
+            assert target.keys("docs", "tide", "year=2024", mode=mode) == ["a"]
+            assert target.keys("docs", "tide", "year!=2024", mode=mode) == ["b"]
+        target.tidemark("index", "verify", "docs")
+
+        assert target.tidemark("index", "sync", "docs")[0]["embedded"] == 0
+        target.tidemark("index", "verify", "docs")
+        assert target.keys("docs", "リセット", "year>2024") == ["b"]
+        hit = target.tidemark("search", "docs", "moon")[0]["hits"][0]
+        assert (hit["heading"], hit["page"]) == ("Tides", 1)
+
+
+def test_documents(tidemark: Tidemark) -> None:
+    (tidemark.folder / "docs").mkdir()
+    (tidemark.folder / "docs/a.md").write_text("---\nteam: sales\n---\nText")
+    for release in RELEASES:
+        with running(release):
+            tidemark("load", "docs")
+            assert tidemark("load", "docs")[0]["records"] == 0
+    [row] = tidemark("scan", "kb.documents")
+    assert (row["path"], row["metadata"], row["text"]) == ("a.md", {"team": "sales"}, "Text")

@@ -1,8 +1,7 @@
 use std::io::{self, BufRead, BufReader};
 
 use clap::{Args, ValueEnum};
-use tidemark_config::FieldPath;
-use tidemark_indexer::{Answer, Hit, Query, Unanswered};
+use tidemark_indexer::{Answer, Filter, Hit, Query, Unanswered};
 use tidemark_ports::{Context, Error, Result, rfc3339};
 
 use crate::output::printable;
@@ -22,16 +21,17 @@ pub struct Arguments {
     /// The most hits to print
     #[arg(long, value_name = "N", default_value_t = 10)]
     limit: usize,
-    /// Only rows with this value in one of the index's `fields`; repeat a field for alternatives
-    #[arg(long = "filter", value_name = "FIELD=VALUE", value_parser = parse_filter)]
-    filters: Vec<(FieldPath, String)>,
+    /// Only rows whose field, one of the index's `fields`, passes: lang=en, lang!=de, 'year>=2024',
+    /// 'updated<2026-03-01'. Repeat FIELD=VALUE for alternatives
+    #[arg(long = "filter", value_name = "FIELD=VALUE")]
+    filters: Vec<Filter>,
     /// Say on standard error how long each query took
     #[arg(long)]
     timing: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Mode {
+pub(super) enum Mode {
     /// Both rankings, fused
     Hybrid,
     /// By words, with BM25
@@ -40,20 +40,21 @@ enum Mode {
     Vector,
 }
 
-fn parse_filter(text: &str) -> Result<(FieldPath, String), String> {
-    let (field, value) = text.split_once('=').ok_or("write FIELD=VALUE, such as lang=en")?;
-    Ok((field.parse()?, value.to_owned()))
+impl From<Mode> for tidemark_indexer::Mode {
+    fn from(mode: Mode) -> Self {
+        match mode {
+            Mode::Hybrid => Self::Hybrid,
+            Mode::Keyword => Self::Keyword,
+            Mode::Vector => Self::Vector,
+        }
+    }
 }
 
 pub async fn run(setup: &Setup, arguments: Arguments) -> Result<()> {
     let Arguments { index, query, mode, limit, filters, timing } = arguments;
     setup.index_named(&setup.config_in_force().await?, &index)?;
     let ports = SearchPorts::open(setup, setup.lake().await?).await?;
-    let mode = match mode {
-        Mode::Hybrid => tidemark_indexer::Mode::Hybrid,
-        Mode::Keyword => tidemark_indexer::Mode::Keyword,
-        Mode::Vector => tidemark_indexer::Mode::Vector,
-    };
+    let mode = mode.into();
     let answer = async |text: &str| {
         let answer =
             ports.indexer.answer(&index, Query { text, mode, limit, filters: &filters }).await?;
@@ -87,17 +88,21 @@ pub async fn run(setup: &Setup, arguments: Arguments) -> Result<()> {
 
 fn describe(query: &str, answer: &Answer) -> String {
     let mut text = String::new();
-    for (rank, Hit { key, chunk, score, text: content, .. }) in (1..).zip(&answer.hits) {
-        let mut excerpt = content.split_whitespace().collect::<Vec<_>>().join(" ");
+    for (rank, hit) in (1..).zip(&answer.hits) {
+        let mut excerpt = hit.text.split_whitespace().collect::<Vec<_>>().join(" ");
         if let Some((end, _)) = excerpt.char_indices().nth(SHOWN_CHARACTERS) {
             excerpt.replace_range(end.., "…");
         }
-        text += &format!(
-            "{rank:2}. {} (chunk {chunk}, score {score:.4})\n    {}\n",
-            printable(key),
-            printable(&excerpt)
-        );
+        text += &format!("{rank:2}. {}\n    {}\n", printable(&title(hit)), printable(&excerpt));
     }
     let watermark = answer.watermark.map_or("none yet".to_owned(), rfc3339);
     format!("{text}query: {query:?}, hits: {}, watermark: {watermark}", answer.hits.len())
+}
+
+fn title(hit: &Hit) -> String {
+    let Hit { key, chunk, score, .. } = hit;
+    let heading = hit.heading.as_ref().map_or_else(String::new, |heading| format!(" › {heading}"));
+    let page = hit.page.map_or_else(String::new, |page| format!("page {page}, "));
+    let similarity = hit.similarity.map_or_else(String::new, |it| format!(", similarity {it:.2}"));
+    format!("{key}{heading} ({page}chunk {chunk}, score {score:.4}{similarity})")
 }

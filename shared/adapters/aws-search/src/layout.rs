@@ -2,22 +2,22 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tidemark_ports::{Chunk, IndexEntry, IndexQuery, RankBy, TagFilter};
+use tidemark_ports::{Chunk, IndexEntry, IndexQuery, Language, RankBy, TagFilter};
 
+use crate::analysis;
 use crate::target::{Target, Vector};
 
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 const SCAN_PAGE: usize = 1000;
 /// The most hits that OpenSearch gives.
 const MAX_HITS: usize = 10_000;
-/// Each word is a clause, and OpenSearch refuses a query of more than 1,024.
-const MAX_QUERY_WORDS: usize = 900;
 const CHUNK_FIELDS: [&str; 7] = ["id", "key", "number", "text", "fields", "heading", "page"];
 
 #[derive(Serialize)]
 pub(crate) struct Document<'a> {
     #[serde(flatten)]
     chunk: &'a Chunk,
+    words: String,
     tags: &'a [String],
     #[serde(skip_serializing_if = "Option::is_none")]
     vector: Option<Vector<'a>>,
@@ -26,13 +26,14 @@ pub(crate) struct Document<'a> {
 impl<'a> Document<'a> {
     pub(crate) fn new(target: Target, entry: &'a IndexEntry) -> Self {
         let vector = entry.vector.as_deref().map(|vector| target.encode(vector));
-        Self { chunk: &entry.chunk, tags: &entry.tags, vector }
+        let words = tidemark_words::of_document(&entry.chunk.text).join(" ");
+        Self { chunk: &entry.chunk, words, tags: &entry.tags, vector }
     }
 }
 
-pub(crate) fn index_definition(target: Target, dimensions: usize) -> Value {
+pub(crate) fn index_definition(target: Target, dimensions: usize, language: Language) -> Value {
     json!({
-        "settings": {"index": {"knn": true}},
+        "settings": {"index": {"knn": true}, "analysis": analysis::settings(language)},
         "mappings": {
             "_meta": {"tidemark_format": FORMAT_VERSION},
             "dynamic": false,
@@ -40,7 +41,7 @@ pub(crate) fn index_definition(target: Target, dimensions: usize) -> Value {
                 "id": {"type": "keyword"},
                 "key": {"type": "keyword", "ignore_above": 1024},
                 "number": {"type": "integer"},
-                "text": {"type": "text", "analyzer": "english"},
+                "words": {"type": "text", "analyzer": analysis::ANALYZER},
                 "tags": {"type": "keyword"},
                 "vector": target.vector_field(dimensions),
             },
@@ -52,12 +53,7 @@ pub(crate) fn search_request(target: Target, query: IndexQuery<'_>) -> Value {
     let filters: Vec<Value> = query.filters.iter().map(filter).collect();
     let ranking = match query.rank_by {
         RankBy::Words(text) => {
-            json!({"bool": {"must": {"match": {"text": first_words(text)}}, "filter": filters}})
-        }
-        RankBy::WeightedWords(texts) => {
-            let weighted = |(text, weight): &(String, f32)| json!({"match": {"text": {"query": first_words(text), "boost": weight}}});
-            let any: Vec<Value> = texts.iter().map(weighted).collect();
-            json!({"bool": {"should": any, "minimum_should_match": 1, "filter": filters}})
+            json!({"bool": {"must": analysis::any_word(text), "filter": filters}})
         }
         RankBy::Vector(vector) => {
             let mut knn = json!({"vector": target.encode(vector), "k": query.limit});
@@ -73,21 +69,11 @@ pub(crate) fn search_request(target: Target, query: IndexQuery<'_>) -> Value {
 }
 
 fn filter(TagFilter { tags, ranges, is_negated }: &TagFilter) -> Value {
-    let mut any = vec![json!({"terms": {"tags": tags}})];
+    let mut any = Vec::from_iter((!tags.is_empty()).then(|| json!({"terms": {"tags": tags}})));
     for range in ranges {
         any.push(json!({"range": {"tags": {"gte": range.start, "lt": range.end}}}));
     }
     json!({"bool": {if *is_negated { "must_not" } else { "should" }: any}})
-}
-
-/// Counts generously: outside ASCII, any character may be a word.
-fn first_words(text: &str) -> &str {
-    let mut in_word = false;
-    let mut starts = text.char_indices().filter(|(_, character)| {
-        let was_in_word = std::mem::replace(&mut in_word, character.is_ascii_alphanumeric());
-        !character.is_ascii() || (in_word && !was_in_word)
-    });
-    starts.nth(MAX_QUERY_WORDS).map_or(text, |(end, _)| &text[..end])
 }
 
 pub(crate) fn scan_request(after_id: Option<&str>) -> Value {

@@ -95,8 +95,8 @@ impl SearchIndex for OpenSearch {
         Ok(!reply.is_not_found() && reply.parse::<IgnoredAny>().map(|_| true)?)
     }
 
-    async fn create(&self, index: &str, dimensions: usize, _language: Language) -> Result<()> {
-        let definition = layout::index_definition(self.target, dimensions).to_string();
+    async fn create(&self, index: &str, dimensions: usize, language: Language) -> Result<()> {
+        let definition = layout::index_definition(self.target, dimensions, language).to_string();
         let reply = self.connection.write(Method::Put, index, Some(&definition)).await?;
         if reply.error_type().as_deref() != Some("resource_already_exists_exception") {
             reply.parse::<IgnoredAny>()?;

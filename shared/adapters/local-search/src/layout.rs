@@ -3,27 +3,24 @@
 use std::ops::Bound;
 
 use tantivy::query::{
-    AllQuery, BooleanQuery, BoostQuery, ConstScoreQuery, Occur, Query, RangeQuery, TermSetQuery,
+    AllQuery, BooleanQuery, ConstScoreQuery, Occur, Query, RangeQuery, TermSetQuery,
 };
 use tantivy::schema::{
-    FAST, Field, IndexRecordOption, STORED, STRING, Schema, TextFieldIndexing, TextOptions, Value,
-};
-use tantivy::tokenizer::{
-    AsciiFoldingFilter, Language, LowerCaser, RemoveLongFilter, SimpleTokenizer, Stemmer,
-    StopWordFilter, TextAnalyzer,
+    FAST, Field, FieldType, IndexRecordOption, STORED, STRING, Schema, TextFieldIndexing,
+    TextOptions, Value,
 };
 use tantivy::{TantivyDocument, Term};
 use tidemark_ports::{Chunk, Context, Error, IndexEntry, Result, TagFilter};
 
-use crate::{ideographs, vectors};
+use crate::analysis::Analysis;
+use crate::vectors;
 
-/// The schema records this name. Other rules for words need another one, beside it.
-pub(crate) const ANALYZER: &str = "english-v1";
 pub(crate) const VECTOR_FIELD: &str = "vector_v1";
-const MAX_WORD_BYTES: usize = 255;
+const WORDS_FIELD: &str = "words";
 
 pub(crate) struct Layout {
     pub schema: Schema,
+    pub analysis: Analysis,
     id: Field,
     /// The whole chunk, as JSON.
     chunk: Field,
@@ -32,32 +29,32 @@ pub(crate) struct Layout {
     vector: Field,
 }
 
-pub(crate) fn analyzer() -> TextAnalyzer {
-    let stop_words = StopWordFilter::new(Language::English).expect("tantivy has English ones");
-    TextAnalyzer::builder(SimpleTokenizer::default())
-        .filter(RemoveLongFilter::limit(MAX_WORD_BYTES))
-        .filter(LowerCaser)
-        .filter(AsciiFoldingFilter)
-        .filter(stop_words)
-        .filter(Stemmer::new(Language::English))
-        .build()
-}
-
 impl Layout {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(analysis: Analysis) -> Self {
         let words = TextFieldIndexing::default()
-            .set_tokenizer(ANALYZER)
+            .set_tokenizer(&analysis.name())
             .set_index_option(IndexRecordOption::WithFreqs);
+        // A range reads a fast field in one pass, and else must visit each of its terms.
+        let tags = if analysis == Analysis::First { STRING } else { STRING | FAST };
         let mut schema = Schema::builder();
         Self {
             id: schema.add_text_field("id", STRING),
             chunk: schema.add_text_field("chunk_v1", STORED),
             words: schema
-                .add_text_field("words", TextOptions::default().set_indexing_options(words)),
-            tags: schema.add_text_field("tags", STRING),
+                .add_text_field(WORDS_FIELD, TextOptions::default().set_indexing_options(words)),
+            tags: schema.add_text_field("tags", tags),
             vector: schema.add_bytes_field(VECTOR_FIELD, FAST),
             schema: schema.build(),
+            analysis,
         }
+    }
+
+    /// `None` if this release makes no such schema.
+    pub(crate) fn of(schema: &Schema) -> Option<Self> {
+        let words = schema.get_field_entry(schema.get_field(WORDS_FIELD).ok()?);
+        let FieldType::Str(options) = words.field_type() else { return None };
+        let analysis = Analysis::named(options.get_indexing_options()?.tokenizer())?;
+        Some(Self::new(analysis)).filter(|layout| layout.schema == *schema)
     }
 
     pub(crate) fn id_term(&self, id: &str) -> Term {
@@ -69,7 +66,7 @@ impl Layout {
         document.add_text(self.id, &entry.chunk.id);
         document
             .add_text(self.chunk, serde_json::to_string(&entry.chunk).context("storing a chunk")?);
-        document.add_text(self.words, ideographs::space_out(&entry.chunk.text));
+        document.add_text(self.words, self.analysis.document_text(&entry.chunk.text));
         for tag in &entry.tags {
             document.add_text(self.tags, tag);
         }
@@ -87,17 +84,11 @@ impl Layout {
 
     pub(crate) fn any_word(&self, text: &str) -> Box<dyn Query> {
         let mut terms = Vec::new();
-        analyzer()
-            .token_stream(&ideographs::space_out(text))
+        self.analysis
+            .analyzer()
+            .token_stream(&self.analysis.query_text(text))
             .process(&mut |token| terms.push(Term::from_field_text(self.words, &token.text)));
         Box::new(BooleanQuery::new_multiterms_query(terms))
-    }
-
-    pub(crate) fn weighted_words(&self, texts: &[(String, f32)]) -> Box<dyn Query> {
-        let weighted = |(text, weight): &(String, f32)| -> Box<dyn Query> {
-            Box::new(BoostQuery::new(self.any_word(text), *weight))
-        };
-        Box::new(BooleanQuery::union(texts.iter().map(weighted).collect()))
     }
 
     /// Filters add nothing to the score. With no `query`, they alone select.

@@ -17,20 +17,21 @@ use tidemark_ports::{
     SearchIndex, Unwritten,
 };
 
+use crate::analysis::Analysis;
 use crate::graph_files;
-use crate::layout::{self, Layout};
+use crate::layout::Layout;
 use crate::nearest::VectorCache;
 
 const WRITER_MEMORY_BYTES: usize = 32 << 20;
 
 pub struct TantivyIndex {
     folder: PathBuf,
-    layout: Layout,
     readers: Mutex<HashMap<String, Reader>>,
 }
 
 struct Reader {
     reader: IndexReader,
+    layout: Layout,
     /// The list of segments that `reader` shows. Another process may replace it.
     commit: Vec<u8>,
     vectors: VectorCache,
@@ -39,7 +40,7 @@ struct Reader {
 impl TantivyIndex {
     /// Touches nothing until an index is created.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into(), layout: Layout::new(), readers: Mutex::default() }
+        Self { folder: folder.into(), readers: Mutex::default() }
     }
 
     fn doing(&self, verb: &str, index: &str) -> String {
@@ -53,17 +54,17 @@ impl TantivyIndex {
         }
     }
 
-    fn open(&self, index: &str) -> Result<Index> {
+    fn open(&self, index: &str) -> Result<(Index, Layout)> {
         let opened = Index::open_in_dir(self.folder.join(index));
         let opened = opened.context(self.doing("opening", index))?;
-        if opened.schema() != self.layout.schema {
+        let Some(layout) = Layout::of(&opened.schema()) else {
             return Err(Error::config(format!(
                 "{}: a newer release made it; upgrade, or run `tidemark index rebuild`",
                 self.doing("opening", index)
             )));
-        }
-        opened.tokenizers().register(layout::ANALYZER, layout::analyzer());
-        Ok(opened)
+        };
+        opened.tokenizers().register(&layout.analysis.name(), layout.analysis.analyzer());
+        Ok((opened, layout))
     }
 
     /// Makes a second writer wait, where tantivy's own lock would fail it.
@@ -76,7 +77,7 @@ impl TantivyIndex {
     fn read<T>(
         &self,
         index: &str,
-        read: impl FnOnce(&Searcher, &mut VectorCache) -> Result<T>,
+        read: impl FnOnce(&Searcher, &Layout, &mut VectorCache) -> Result<T>,
     ) -> Result<Option<T>> {
         let mut readers = tidemark_ports::lock(&self.readers);
         let known = readers.remove(index);
@@ -84,13 +85,14 @@ impl TantivyIndex {
         let mut current = match known {
             Some(known) if known.commit == commit => known,
             outdated => {
-                let reader = self.open(index)?.reader_builder().reload_policy(ReloadPolicy::Manual);
+                let (opened, layout) = self.open(index)?;
+                let reader = opened.reader_builder().reload_policy(ReloadPolicy::Manual);
                 let reader = reader.try_into().context(self.doing("reading", index))?;
                 let vectors = outdated.map(|outdated| outdated.vectors).unwrap_or_default();
-                Reader { reader, commit, vectors }
+                Reader { reader, layout, commit, vectors }
             }
         };
-        let result = read(&current.reader.searcher(), &mut current.vectors);
+        let result = read(&current.reader.searcher(), &current.layout, &mut current.vectors);
         readers.insert(index.to_owned(), current);
         result.map(Some)
     }
@@ -114,12 +116,12 @@ impl SearchIndex for TantivyIndex {
         Ok(self.last_commit(index)?.is_some())
     }
 
-    async fn create(&self, index: &str, _dimensions: usize, _language: Language) -> Result<()> {
+    async fn create(&self, index: &str, _dimensions: usize, language: Language) -> Result<()> {
         let folder = self.folder.join(index);
         fs::create_dir_all(&folder).context(self.doing("creating", index))?;
         let _lock = self.lock(index)?;
         if self.last_commit(index)?.is_none() {
-            Index::create_in_dir(folder, self.layout.schema.clone())
+            Index::create_in_dir(folder, Layout::new(Analysis::Second(language)).schema)
                 .context(self.doing("creating", index))?;
         }
         Ok(())
@@ -140,15 +142,15 @@ impl SearchIndex for TantivyIndex {
     ) -> Result<Vec<Unwritten>> {
         let doing = self.doing("writing", index);
         let _lock = self.lock(index)?;
-        let opened = self.open(index)?;
+        let (opened, layout) = self.open(index)?;
         let mut writer: IndexWriter =
             opened.writer_with_num_threads(1, WRITER_MEMORY_BYTES).context(&doing)?;
         writer.set_merge_policy(Box::new(merge_policy()));
         for id in deletes.iter().chain(puts.iter().map(|entry| &entry.chunk.id)) {
-            writer.delete_term(self.layout.id_term(id));
+            writer.delete_term(layout.id_term(id));
         }
         for entry in puts {
-            writer.add_document(self.layout.document(entry)?).context(&doing)?;
+            writer.add_document(layout.document(entry)?).context(&doing)?;
         }
         writer.commit().context(&doing)?;
         writer.wait_merging_threads().context(&doing)?;
@@ -158,16 +160,14 @@ impl SearchIndex for TantivyIndex {
 
     async fn search(&self, index: &str, query: IndexQuery<'_>) -> Result<Option<Vec<ScoredChunk>>> {
         let doing = self.doing("searching", index);
-        self.read(index, |searcher, vectors| {
-            let by_words = |words| {
-                let words = self.layout.filtered(Some(words), query.filters);
-                searcher.search(&words, &TopDocs::with_limit(query.limit).order_by_score())
-            };
+        self.read(index, |searcher, layout, vectors| {
             let best = match query.rank_by {
-                RankBy::Words(text) => by_words(self.layout.any_word(text)),
-                RankBy::WeightedWords(texts) => by_words(self.layout.weighted_words(texts)),
+                RankBy::Words(text) => {
+                    let words = layout.filtered(Some(layout.any_word(text)), query.filters);
+                    searcher.search(&words, &TopDocs::with_limit(query.limit).order_by_score())
+                }
                 RankBy::Vector(vector) => {
-                    let filter = self.layout.filtered(None, query.filters);
+                    let filter = layout.filtered(None, query.filters);
                     let filter = (!query.filters.is_empty()).then_some(&filter as &dyn Query);
                     vectors.nearest(&self.folder.join(index), searcher, filter, vector, query.limit)
                 }
@@ -176,7 +176,7 @@ impl SearchIndex for TantivyIndex {
                 vectors.follow(&self.folder.join(index), searcher).context(&doing)?;
             }
             let fetch = |(score, address)| {
-                let chunk = self.layout.chunk(&searcher.doc(address).context(&doing)?)?;
+                let chunk = layout.chunk(&searcher.doc(address).context(&doing)?)?;
                 let vector = query.with_vectors.then(|| vectors.vector_of(searcher, address));
                 Ok(ScoredChunk { chunk, score, vector: vector.flatten() })
             };
@@ -185,16 +185,16 @@ impl SearchIndex for TantivyIndex {
     }
 
     async fn count(&self, index: &str) -> Result<u64> {
-        Ok(self.read(index, |searcher, _| Ok(searcher.num_docs()))?.unwrap_or(0))
+        Ok(self.read(index, |searcher, _, _| Ok(searcher.num_docs()))?.unwrap_or(0))
     }
 
     async fn scan(&self, index: &str, visit: &mut (dyn FnMut(Chunk) + Send)) -> Result<()> {
         let doing = self.doing("reading", index);
-        self.read(index, |searcher, _| {
+        self.read(index, |searcher, layout, _| {
             for segment in searcher.segment_readers() {
                 let store = segment.get_store_reader(1).context(&doing)?;
                 for document in store.iter(segment.alive_bitset()) {
-                    visit(self.layout.chunk(&document.context(&doing)?)?);
+                    visit(layout.chunk(&document.context(&doing)?)?);
                 }
             }
             Ok(())

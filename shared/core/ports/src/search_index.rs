@@ -50,8 +50,6 @@ pub struct Unwritten {
 pub enum RankBy<'a> {
     /// BM25 over any of the words. This is text, never query syntax.
     Words(&'a str),
-    /// The sum of each text's [`Self::Words`] score times its weight, which is positive.
-    WeightedWords(&'a [(String, f32)]),
     /// Cosine similarity, which is also the score.
     Vector(&'a [f32]),
 }

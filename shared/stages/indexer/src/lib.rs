@@ -4,7 +4,8 @@
 //! `batch` → `delivery`, which takes vectors from `kept` or `embedding`. `state` is all that it
 //! remembers. A search goes `search_function` → `search` → `fusion`.
 //!
-//! Depends on the ports, the config and the lake, and on no model or search engine.
+//! Depends on the ports, the config and the lake, on `records` for times and on `words`, and on no
+//! model or search engine.
 
 mod backoff;
 mod batch;
@@ -16,17 +17,24 @@ mod delivery;
 mod digest;
 mod dropping;
 mod embedding;
+mod evaluation;
+mod filter;
 mod fusion;
 mod handler;
 mod indexer;
 mod kept;
 mod keywords;
 mod lag;
+mod late_vectors;
 mod lease;
+mod models;
+mod order;
 mod pace;
+mod place;
 mod plan;
 mod predecessor;
 mod purge;
+mod query_vector;
 mod recipe;
 mod refusals;
 mod repair;
@@ -40,14 +48,18 @@ mod source;
 mod state;
 mod state_file;
 mod sync;
+mod vector_debt;
 mod verify;
 
 pub use chunking::split;
 pub use dead_letters::RefusedChunk;
+pub use evaluation::Quality;
+pub use filter::Filter;
 pub use handler::IndexerResponse;
 pub use indexer::Indexer;
 pub use lag::Lag;
 pub use purge::Purged;
+pub use query_vector::Shortfall;
 pub use refusals::{Refusal, Refusals};
 pub use search::{Answer, Hit, Mode, Query, Unanswered};
 pub use search_function::HttpResponse;

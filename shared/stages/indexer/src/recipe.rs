@@ -9,11 +9,16 @@ use crate::chunking;
 
 /// Names the rows of a table that has no key, unless the index says what does.
 const USUAL_KEY: &str = "id";
+/// What is stored with a chunk. 2 added ordered tags, headings, pages and the words of `words`.
+const LAYOUT: u32 = 2;
+const FIRST_LAYOUT: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Recipe {
     pub table_uuid: String,
     pub model: EmbeddingModel,
+    #[serde(default = "first_layout")]
+    pub layout: u32,
     pub chunking: u32,
     pub chunk_size: usize,
     #[serde(default)]
@@ -34,6 +39,10 @@ pub(crate) struct Column {
     /// The rest of the path, if the column is a map.
     pub keys: Vec<String>,
     pub has_default: bool,
+}
+
+fn first_layout() -> u32 {
+    FIRST_LAYOUT
 }
 
 impl Recipe {
@@ -60,6 +69,7 @@ impl Recipe {
         Ok(Self {
             table_uuid: table.uuid().to_string(),
             model,
+            layout: LAYOUT,
             chunking: chunking::VERSION,
             chunk_size: index.chunk_size,
             language: index.language,
@@ -68,6 +78,10 @@ impl Recipe {
             fields: index.fields.iter().map(|path| (path.to_string(), find(path))).collect(),
             last_column_id: table.last_column_id(),
         })
+    }
+
+    pub(crate) fn has_ordered_tags(&self) -> bool {
+        self.layout > FIRST_LAYOUT
     }
 
     /// Whether the rows indexed under `earlier` come out the same under this recipe.
@@ -172,6 +186,12 @@ fn element_type(column_type: &Type) -> &Type {
 }
 
 impl Column {
+    /// The type of a list's items or a map's values, and else the column's own.
+    pub(crate) fn value_type(&self) -> &str {
+        let of_map = self.type_name.strip_prefix("map<").and_then(|rest| rest.strip_suffix('>'));
+        of_map.and_then(|parts| parts.rsplit(':').next()).unwrap_or(&self.type_name)
+    }
+
     fn new(field: &NestedField, keys: &[String]) -> Self {
         Self {
             id: field.id,

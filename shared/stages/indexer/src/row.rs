@@ -5,6 +5,8 @@ use tidemark_ports::Chunk;
 
 use crate::chunking;
 use crate::digest::Digest;
+use crate::order::{Point, Scale};
+use crate::place::Places;
 
 const MAX_TAG_BYTES: usize = 256;
 
@@ -25,8 +27,7 @@ impl Row {
         texts: &[Value],
         mut fields: Map<String, Value>,
     ) -> Option<Self> {
-        let mut paragraphs = Vec::new();
-        texts.iter().for_each(|value| scalars(value, &mut paragraphs));
+        let mut paragraphs: Vec<String> = texts.iter().flat_map(scalars).map(printed).collect();
         paragraphs.retain(|paragraph| !paragraph.trim().is_empty());
         if paragraphs.is_empty() {
             return None;
@@ -38,9 +39,10 @@ impl Row {
         fields.sort_keys();
         let mut tags = Vec::new();
         for (name, value) in &fields {
-            let mut values = Vec::new();
-            scalars(value, &mut values);
-            tags.extend(values.iter().map(|value| tag(name, value)));
+            for value in scalars(value) {
+                tags.push(tag(name, &printed(value)));
+                tags.extend(ordered_tag(name, value));
+            }
         }
         let fields = Value::Object(fields).to_string();
 
@@ -58,13 +60,18 @@ impl Row {
     }
 
     pub(crate) fn chunks(&self, chunk_size: usize) -> Vec<Chunk> {
-        let chunk = |(number, text): (u32, &str)| Chunk {
-            id: chunk_id(self.id, number),
-            key: self.key.clone(),
-            number,
-            text: text.to_owned(),
-            fields: self.fields.clone(),
-            ..Chunk::default()
+        let places = Places::of(&self.text);
+        let chunk = |(number, text): (u32, &str)| {
+            let start = text.as_ptr().addr() - self.text.as_ptr().addr();
+            Chunk {
+                id: chunk_id(self.id, number),
+                key: self.key.clone(),
+                number,
+                text: text.to_owned(),
+                fields: self.fields.clone(),
+                heading: places.heading(start, start + text.len()),
+                page: places.page(start),
+            }
         };
         (0..).zip(chunking::split(&self.text, chunk_size)).map(chunk).collect()
     }
@@ -88,16 +95,26 @@ pub(crate) fn tag(field: &str, value: &str) -> String {
     if tag.len() <= MAX_TAG_BYTES { tag } else { Digest::of(&[&tag]).to_string() }
 }
 
-fn scalars(value: &Value, found: &mut Vec<String>) {
+/// Text gets one too if it reads as a number or a time, since metadata often comes as text.
+fn ordered_tag(field: &str, value: &Value) -> Option<String> {
+    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    Point::new(field, Scale::by_look(&text), &text).ok().map(|point| point.tag())
+}
+
+fn scalars(value: &Value) -> Vec<&Value> {
     match value {
-        Value::Null => {}
-        Value::Array(items) => items.iter().for_each(|item| scalars(item, found)),
-        Value::Object(members) => members.values().for_each(|member| scalars(member, found)),
-        Value::String(text) => found.push(text.clone()),
+        Value::Null => Vec::new(),
+        Value::Array(items) => items.iter().flat_map(scalars).collect(),
+        Value::Object(members) => members.values().flat_map(scalars).collect(),
+        scalar => vec![scalar],
+    }
+}
+
+fn printed(scalar: &Value) -> String {
+    match (scalar, scalar.as_f64()) {
+        (Value::String(text), _) => text.clone(),
         // Rust prints 2.0 as 2, as a filter would have it.
-        Value::Number(number) if number.is_f64() => {
-            found.extend(number.as_f64().map(|n| n.to_string()))
-        }
-        Value::Number(_) | Value::Bool(_) => found.push(value.to_string()),
+        (_, Some(number)) if scalar.is_f64() => number.to_string(),
+        _ => scalar.to_string(),
     }
 }

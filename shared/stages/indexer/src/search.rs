@@ -1,26 +1,23 @@
 //! Answers a query from the generation that is serving.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::Value;
-use tidemark_config::{FieldPath, same_name};
-use tidemark_ports::{Error, IndexQuery, RankBy, Result, ScoredChunk, TagFilter};
+use tidemark_ports::{Chunk, Error, IndexQuery, RankBy, Result, ScoredChunk};
 
 use crate::Indexer;
-use crate::embedding::Calls;
-use crate::fusion::fuse;
+use crate::filter::{Filter, tag_filters};
+use crate::fusion::{self, Ranked, fuse};
 use crate::keywords::keywords;
-use crate::recipe::Recipe;
-use crate::row::tag;
+use crate::place::page_for;
+use crate::query_vector::Shortfall;
 use crate::state::Generation;
 use crate::state_file::StateFile;
 
-const MAX_LIMIT: usize = 10_000;
-/// How far down each ranking a hybrid search looks, at least.
-const FUSION_DEPTH: usize = 100;
+pub(crate) const MAX_LIMIT: usize = 10_000;
 pub(crate) const REFUSED: &str = "the embedding model refused the query";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,8 +33,7 @@ pub struct Query<'a> {
     pub text: &'a str,
     pub mode: Mode,
     pub limit: usize,
-    /// Fields and values. A hit has, for each field, one of its values.
-    pub filters: &'a [(FieldPath, String)],
+    pub filters: &'a [Filter],
 }
 
 impl Query<'_> {
@@ -54,6 +50,7 @@ pub struct Answer {
     /// The index was complete up to this event time when it answered.
     pub watermark: Option<Timestamp>,
     pub hits: Vec<Hit>,
+    pub shortfall: Option<Shortfall>,
     pub embedding_time: SignedDuration,
     /// All the rest.
     pub search_time: SignedDuration,
@@ -63,8 +60,12 @@ pub struct Answer {
 pub struct Hit {
     pub key: String,
     pub chunk: u32,
+    pub heading: Option<String>,
+    pub page: Option<u32>,
     pub text: String,
     pub score: f32,
+    /// The cosine with the query, if both have a vector.
+    pub similarity: Option<f32>,
     pub fields: Value,
 }
 
@@ -95,8 +96,10 @@ impl From<Error> for Unanswered {
     }
 }
 
+#[derive(Default)]
 struct Ranking {
-    hits: Vec<ScoredChunk>,
+    hits: Vec<Ranked>,
+    shortfall: Option<Shortfall>,
     embedding_time: SignedDuration,
 }
 
@@ -115,12 +118,13 @@ impl Indexer {
             let state = file.read().await?;
             let Some(generation) = state.answering() else { break };
             let watermark = generation.watermark(clock.now());
-            if let Some(Ranking { hits, embedding_time }) =
+            if let Some(Ranking { hits, shortfall, embedding_time }) =
                 self.rank(index, generation, query).await?
             {
-                let hits = hits.into_iter().take(query.limit).map(Hit::from).collect();
+                let hits = hits.into_iter().take(query.limit);
+                let hits = hits.map(|hit| Hit::new(hit, query.text)).collect();
                 let search_time = clock.now().duration_since(started) - embedding_time;
-                return Ok(Answer { watermark, hits, embedding_time, search_time });
+                return Ok(Answer { watermark, hits, shortfall, embedding_time, search_time });
             }
         }
         Err(Unanswered::NotBuilt)
@@ -133,26 +137,28 @@ impl Indexer {
         query: Query<'_>,
     ) -> Result<Option<Ranking>, Unanswered> {
         let filters =
-            &tag_groups(index, &generation.recipe, query.filters).map_err(Unanswered::BadQuery)?;
+            &tag_filters(index, &generation.recipe, query.filters).map_err(Unanswered::BadQuery)?;
         let (text, started) = (query.text.trim(), self.lake.clock().now());
         if text.is_empty() {
-            return Ok(Some(Ranking { hits: Vec::new(), embedding_time: SignedDuration::ZERO }));
+            return Ok(Some(Ranking::default()));
         }
-        let vector = self.query_vector(index, &generation.recipe, text, query.mode).await?;
+        let (vector, shortfall) = self.query_vector(index, generation, text, query.mode).await?;
+        shortfall.iter().for_each(|shortfall| tracing::warn!("{shortfall}"));
         let embedding_time = self.lake.clock().now().duration_since(started);
-        let words = keywords(text);
+        let words = keywords(text, generation.recipe.language);
         let by_words = (query.mode != Mode::Vector).then_some(RankBy::Words(&words));
         let depth =
-            if query.mode == Mode::Hybrid { query.limit.max(FUSION_DEPTH) } else { query.limit };
+            if query.mode == Mode::Hybrid { query.limit.max(fusion::DEPTH) } else { query.limit };
         let room_for_copies = if self.search_index.makes_own_ids() { 2 } else { 1 };
         let limit = MAX_LIMIT.min(depth * room_for_copies);
 
+        let with_vectors = query.mode == Mode::Hybrid && vector.is_some();
         let mut searches = Vec::new();
         for rank_by in by_words.into_iter().chain(vector.as_deref().map(RankBy::Vector)) {
-            searches.push(self.search_index.search(
-                &generation.name,
-                IndexQuery { rank_by, filters, limit, with_vectors: false },
-            ));
+            searches.push(
+                self.search_index
+                    .search(&generation.name, IndexQuery { rank_by, filters, limit, with_vectors }),
+            );
         }
         let rankings: Option<Vec<_>> = try_join_all(searches).await?.into_iter().collect();
         let Some(mut rankings) = rankings else { return Ok(None) };
@@ -161,70 +167,26 @@ impl Indexer {
             ranking.retain(|hit| seen.insert(hit.chunk.id.clone()));
             ranking.truncate(depth);
         }
-        let hits = if query.mode == Mode::Hybrid { fuse(rankings) } else { rankings.concat() };
-        Ok(Some(Ranking { hits, embedding_time }))
-    }
-
-    /// A hybrid search that can have no vector goes by keyword alone.
-    async fn query_vector(
-        &self,
-        index: &str,
-        recipe: &Recipe,
-        text: &str,
-        mode: Mode,
-    ) -> Result<Option<Vec<f32>>, Unanswered> {
-        let problem = if mode == Mode::Keyword {
-            return Ok(None);
-        } else if recipe.model != self.embedder.model() {
-            let model = &recipe.model.name;
-            format!(
-                "index {index:?} still holds vectors of {model}; run `tidemark index sync {index}`"
-            )
-        } else if let Some(vector) = Calls::new(self).embed(text).await? {
-            return Ok(Some(vector));
-        } else if mode == Mode::Vector {
-            return Err(Unanswered::Refused);
-        } else {
-            REFUSED.to_owned()
+        let mut rankings = rankings.into_iter();
+        let first = rankings.next().unwrap_or_default();
+        let as_found = |ScoredChunk { chunk, score, .. }| Ranked {
+            chunk,
+            score,
+            similarity: (query.mode == Mode::Vector).then_some(score),
         };
-        if mode == Mode::Vector {
-            return Err(Error::failed(problem).into());
-        }
-        tracing::warn!("searching by keyword alone: {problem}");
-        Ok(None)
+        let hits = match query.mode {
+            Mode::Hybrid => fuse(first, rankings.next().unwrap_or_default(), vector.as_deref()),
+            Mode::Keyword | Mode::Vector => first.into_iter().map(as_found).collect(),
+        };
+        Ok(Some(Ranking { hits, shortfall, embedding_time }))
     }
 }
 
-fn tag_groups(
-    index: &str,
-    recipe: &Recipe,
-    filters: &[(FieldPath, String)],
-) -> Result<Vec<TagFilter>, String> {
-    let mut groups: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-    for (field, value) in filters {
-        let field = field.to_string();
-        let Some((name, column)) = recipe.fields.iter().find(|(name, _)| same_name(name, &field))
-        else {
-            let kept: Vec<_> = recipe.fields.iter().map(|(name, _)| name).collect();
-            return Err(format!(
-                "index {index:?} cannot filter by {field:?}, as it keeps the fields {kept:?}; add it to \
-                 `fields` in the [[index]] entry and run `tidemark index sync {index}`"
-            ));
-        };
-        let is_float =
-            column.as_ref().is_some_and(|column| ["float", "double"].contains(&&*column.type_name));
-        let number = value.parse::<f64>().ok().filter(|number| is_float && number.is_finite());
-        groups
-            .entry(name)
-            .or_default()
-            .push(tag(name, &number.map_or_else(|| value.clone(), |n| n.to_string())));
-    }
-    Ok(groups.into_values().map(|tags| TagFilter { tags, ..TagFilter::default() }).collect())
-}
-
-impl From<ScoredChunk> for Hit {
-    fn from(ScoredChunk { chunk, score, .. }: ScoredChunk) -> Self {
-        let fields = serde_json::from_str(&chunk.fields).unwrap_or_default();
-        Self { key: chunk.key, chunk: chunk.number, text: chunk.text, score, fields }
+impl Hit {
+    fn new(Ranked { chunk, score, similarity }: Ranked, query: &str) -> Self {
+        let (page, fields) = (page_for(&chunk, query), serde_json::from_str(&chunk.fields));
+        let Chunk { key, number, text, heading, .. } = chunk;
+        let fields = fields.unwrap_or_default();
+        Self { key, chunk: number, heading, page, text, score, similarity, fields }
     }
 }

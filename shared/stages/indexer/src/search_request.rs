@@ -8,7 +8,7 @@ use serde_json::Value;
 use tidemark_config::{FieldPath, parse_duration};
 use tidemark_lake::base64::Base64;
 
-use crate::{HttpResponse, Mode, Query};
+use crate::{Filter, HttpResponse, Mode, Query};
 
 const MAX_BODY_BYTES: usize = 256 << 10;
 const DEFAULT_LIMIT: usize = 10;
@@ -17,8 +17,7 @@ const MAX_WAIT: SignedDuration = SignedDuration::from_secs(60);
 const EXAMPLE: &str = r#"send a JSON object such as {"index": "docs", "query": "tides"}"#;
 const BAD_MODE: &str = r#"mode must be "hybrid", "keyword" or "vector""#;
 const BAD_LIMIT: &str = "limit must be a whole number";
-const BAD_FILTER: &str =
-    r#"filter must give each field a value or a list of values, as in {"lang": ["en", "de"]}"#;
+const BAD_FILTER: &str = r#"filter must give each field a value, a list of values, or comparisons with "=", "!=", ">", ">=", "<" or "<=", as in {"lang": ["en", "de"], "year": {">=": 2024}}"#;
 const BAD_TIME: &str =
     r#"complete_up_to must be a time with its offset, such as "2026-03-01T09:00:00Z""#;
 const BAD_WAIT: &str = r#"wait must be a duration of at most "60s", such as "10s""#;
@@ -28,7 +27,7 @@ pub(crate) struct SearchRequest {
     text: String,
     mode: Mode,
     limit: usize,
-    filters: Vec<(FieldPath, String)>,
+    filters: Vec<Filter>,
     pub complete_up_to: Option<Timestamp>,
     pub wait: SignedDuration,
 }
@@ -122,22 +121,33 @@ fn wait(value: Value) -> Option<SignedDuration> {
     parse_duration(value.as_str()?).ok().filter(|wait| *wait <= MAX_WAIT)
 }
 
-/// An empty list is refused. Taken as no filter, it would show rows that the caller meant to hide.
-fn filters(value: Value) -> Option<Vec<(FieldPath, String)>> {
+/// An empty list or object for a field is refused. Taken as no filter, it would show rows that the
+/// caller meant to hide.
+fn filters(value: Value) -> Option<Vec<Filter>> {
     let mut filters = Vec::new();
     for (field, wanted) in BTreeMap::<String, Value>::deserialize(value).ok()? {
-        let alternatives = match wanted {
-            Value::Array(items) if !items.is_empty() => items,
-            single => vec![single],
+        let field: FieldPath = field.parse().ok()?;
+        let comparisons = match wanted {
+            Value::Object(signs) if !signs.is_empty() => signs.into_iter().collect(),
+            values => vec![("=".to_owned(), values)],
         };
-        for alternative in alternatives {
-            let text = match alternative {
-                Value::String(text) => text,
-                Value::Number(_) | Value::Bool(_) => alternative.to_string(),
-                _ => return None,
+        for (sign, values) in comparisons {
+            let values = match values {
+                Value::Array(items) if !items.is_empty() && ["=", "!="].contains(&&*sign) => items,
+                single => vec![single],
             };
-            filters.push((field.parse().ok()?, text));
+            for value in values {
+                filters.push(Filter::new(field.clone(), &sign, scalar(value)?)?);
+            }
         }
     }
     Some(filters)
+}
+
+fn scalar(value: Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
+    }
 }

@@ -41,6 +41,9 @@ pub(crate) struct Generation {
     pub marks: Vec<Mark>,
     #[serde(default)]
     pub condition: Condition,
+    /// Since when it holds rows whose vectors are still to come. `vector_debt` lists them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub awaits_vectors_since: Option<Timestamp>,
 }
 
 /// A generation goes on answering while its successor is built, as well as it can.
@@ -104,7 +107,7 @@ pub(crate) struct Straggler {
 }
 
 impl Versioned for State {
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
 }
 
 impl State {
@@ -141,11 +144,19 @@ impl State {
                 && serving.cursor == snapshot
                 && serving.step.is_none()
                 && serving.condition == Condition::Whole
+                && !serving.awaits_vectors()
         };
         self.serving.as_ref().is_some_and(is_current)
             && self.building.is_none()
             && self.retired.is_empty()
             && self.stragglers.iter().all(|straggler| straggler.landed_by > now)
+    }
+
+    /// The newest generation has every row of this snapshot, but not every vector.
+    pub(crate) fn lacks_only_vectors(&self, snapshot: Option<i64>) -> bool {
+        self.newest().is_some_and(|newest| {
+            newest.awaits_vectors() && newest.cursor == snapshot && newest.step.is_none()
+        })
     }
 
     /// Makes the newest generation one that can follow the table: a kept one if `is_usable` finds
@@ -215,6 +226,15 @@ impl State {
         self.add_straggler(writes, time, rows.clone());
     }
 
+    /// These rows were put again with other vectors, which a straggler's put would undo.
+    pub(crate) fn doubt_earlier_puts(&mut self, generation: &str, rows: &Rows) {
+        for Straggler { writes, in_doubt, .. } in &mut self.stragglers {
+            if writes.generation == generation {
+                in_doubt.extend(writes.put.iter().filter(|(id, _)| rows.contains_key(id)));
+            }
+        }
+    }
+
     /// A batch that fails again and again stays one straggler.
     fn add_straggler(&mut self, writes: Writes, landed_by: Timestamp, in_doubt: Rows) {
         match self.stragglers.iter_mut().find(|known| known.writes == writes) {
@@ -250,7 +270,20 @@ impl State {
 impl Generation {
     pub(crate) fn new(name: String, recipe: Recipe) -> Self {
         let (marks, condition) = (Vec::new(), Condition::Whole);
-        Self { name, created: false, recipe, cursor: None, step: None, marks, condition }
+        Self {
+            name,
+            created: false,
+            recipe,
+            cursor: None,
+            step: None,
+            marks,
+            condition,
+            awaits_vectors_since: None,
+        }
+    }
+
+    pub(crate) fn awaits_vectors(&self) -> bool {
+        self.awaits_vectors_since.is_some()
     }
 
     /// Whether the table still has the snapshots that lead on from here.

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tidemark_indexer::{Effort, SyncOptions, split};
-use tidemark_ports::{Language, SearchIndex};
+use tidemark_ports::{IndexQuery, Language, RankBy, SearchIndex, TagFilter};
 
 use crate::chunking::prose;
 use crate::world::World;
@@ -40,7 +40,25 @@ async fn version_1_names_chunks_and_keeps_embeddings_as_it_always_has() {
 }
 
 #[tokio::test]
-async fn a_state_of_version_1_is_taken_up_where_it_stopped() {
+async fn layout_2_writes_words_and_ordered_tags_as_it_always_has() {
+    let words = tidemark_words::of_document("L'Été™ ﬁn 東京の 3.5");
+    assert_eq!(words.join(" "), "l été ete fin 東 京 の 東京 京の 3 5");
+
+    let world = World::new().await;
+    world.append(&["a|ebb|-12.5", "b|ebb|1970-01-02", "c|ebb|00:01"]).await;
+    world.sync().await;
+    let generation = world.files_in("service").remove(0);
+    let name = generation.file_name().unwrap().to_str().unwrap();
+    let tags = ["n149997874:", "t350014864", "c3500116"]
+        .map(|key| format!("<86e50d54e1c3e530651cb1193a6bc079{key}"));
+    let filters = &[TagFilter { tags: tags.into(), ..TagFilter::default() }];
+    let query =
+        IndexQuery { rank_by: RankBy::Words("ebb"), filters, limit: 9, with_vectors: false };
+    assert_eq!(world.service.search(name, query).await.unwrap().unwrap().len(), 3);
+}
+
+/// It has read the first of two rows, though its index does not hold that one.
+async fn stopped_in_a_state_of_version_1(layout: Option<u32>) -> World {
     let world = World::new().await;
     let snapshot = world.append(&["a|ebb", "b|flood"]).await;
     world.service.create("tidemark-docs-1", 64, Language::English).await.unwrap();
@@ -49,7 +67,7 @@ async fn a_state_of_version_1_is_taken_up_where_it_stopped() {
     let column = |id| json!({"id": id, "type": "string", "keys": [], "has_default": false});
     let writes =
         json!({"generation": "tidemark-docs-1", "put": {"0".repeat(32): 1}, "deleted": {}});
-    let state = json!({
+    let mut state = json!({
         "version": 1,
         "serving": {
             "name": "tidemark-docs-1",
@@ -73,16 +91,27 @@ async fn a_state_of_version_1_is_taken_up_where_it_stopped() {
         "holder": {"run": "r", "until": "2020-01-01T00:01:00Z", "writes": writes},
         "stragglers": [{"writes": writes, "landed_by": "2020-01-01T00:20:00Z", "in_doubt": {}}],
     });
+    if let Some(layout) = layout {
+        state["serving"]["recipe"]["layout"] = layout.into();
+    }
     store_state(&world, &state).await;
+    world
+}
 
-    world.try_sync(Default::default()).await.unwrap();
-    assert_eq!(world.keys("ebb flood").await, ["b"]);
+#[tokio::test]
+async fn a_state_of_version_1_is_taken_up_where_it_stopped_unless_its_layout_is_outdated() {
+    for (layout, keys) in [(Some(2), &["b"][..]), (None, &["a", "b"])] {
+        let world = stopped_in_a_state_of_version_1(layout).await;
+        assert_eq!(world.watermark().await, "2020-01-01T00:00:00Z".parse().ok());
+        world.try_sync(Default::default()).await.unwrap();
+        assert_eq!(world.keys("ebb flood").await, keys);
+    }
 }
 
 #[tokio::test]
 async fn a_state_from_a_later_release_is_left_alone() {
     let world = World::new().await;
-    store_state(&world, &json!({"version": 3})).await;
+    store_state(&world, &json!({"version": 4})).await;
     let error = world.try_sync(Default::default()).await.unwrap_err();
     assert!(error.to_string().contains("upgrade"), "{error}");
 }

@@ -130,3 +130,28 @@ async fn an_answer_too_large_for_lambda_says_to_lower_the_limit() {
     let (status, answer) = ask(&world, &request(json!({}))).await;
     assert!(status == 400 && answer["error"].to_string().contains("lower the limit"));
 }
+
+#[tokio::test]
+async fn a_filter_takes_comparisons_by_their_signs() {
+    let world = World::new().await;
+    world.append(&["a|tide|2023", "b|tide|2024", "c|tide|2025", "d|tide|2026", "e|tide"]).await;
+    world.sync().await;
+    let cases = [
+        (json!({">=": 2024, "<": "2026"}), "bc"),
+        (json!({">": 2023.5, "<=": 2026, "!=": 2025}), "bd"),
+        (json!({"!=": [2023, 2024]}), "cde"),
+        (json!({"=": [2023, 2024]}), "ab"),
+    ];
+    for (comparisons, expected) in cases {
+        let (_, answer) = ask(&world, &request(json!({"filter": {"lang": comparisons}}))).await;
+        let hits = answer["hits"].as_array().unwrap();
+        let mut keys: Vec<_> = hits.iter().map(|hit| hit["key"].as_str().unwrap()).collect();
+        keys.sort_unstable();
+        assert_eq!(keys.concat(), expected);
+    }
+    for bad in
+        [json!({}), json!({"gte": 1}), json!({">": [1, 2]}), json!({"!=": []}), json!({"<": "x"})]
+    {
+        assert_eq!(ask(&world, &request(json!({"filter": {"lang": bad}}))).await.0, 400, "{bad}");
+    }
+}

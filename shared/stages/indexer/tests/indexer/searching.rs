@@ -14,7 +14,7 @@ async fn filters_apply_before_the_limit_in_every_mode() {
     world.append(&rows).await;
     world.sync().await;
 
-    let filters = ["fr", "de"].map(|lang| ("LANG".parse().unwrap(), lang.to_owned()));
+    let filters = ["fr", "de"].map(|lang| format!("LANG={lang}").parse().unwrap());
     for mode in [Mode::Keyword, Mode::Vector, Mode::Hybrid] {
         let hits = world.hits(Query { text: "tide", mode, limit: 3, filters: &filters }).await;
         assert_eq!(hits.len(), 2);
@@ -26,7 +26,7 @@ async fn filters_apply_before_the_limit_in_every_mode() {
 async fn a_filter_on_a_field_that_is_not_kept_is_a_config_error() {
     let world = World::new().await;
     world.sync().await;
-    let filters = [("author".parse().unwrap(), "x".to_owned())];
+    let filters = ["author=x".parse().unwrap()];
     let filtered = Query { filters: &filters, ..query("tide", Mode::Keyword) };
     assert_eq!(
         world.indexer().search("docs", filtered).await.unwrap_err().kind(),
@@ -60,16 +60,6 @@ async fn the_words_that_make_a_question_are_not_its_subject() {
     assert_eq!(world.keys("WHO saw tides in May").await, ["agency", "month", "tides"]);
     assert_eq!(world.keys("where clause").await, ["clause"]);
     assert_eq!(world.keys("how do you do").await, ["asks"]);
-}
-
-#[tokio::test]
-async fn a_hybrid_score_is_the_sum_of_reciprocal_ranks() {
-    let world = World::new().await;
-    world.append(&["both|tide", "vector only|moon"]).await;
-    world.sync().await;
-    let hits = world.hits(query("tide", Mode::Hybrid)).await;
-    let scores: Vec<_> = hits.iter().map(|hit| (hit.key.as_str(), hit.score)).collect();
-    assert_eq!(scores, [("both", 2.0 / 61.0), ("vector only", 1.0 / 62.0)]);
 }
 
 #[tokio::test]
