@@ -13,8 +13,8 @@ FILE_ID = b"0123456789abcdef"
 PADDING = bytes.fromhex("28BF4E5E4E758A4164004E56FFFA01082E2E00B6D0683E802F0CA9FE6453697A")
 
 
-def line(text: str, y: int, size: int = 10) -> bytes:
-    return b"BT /F1 %d Tf 72 %d Td (%s) Tj ET\n" % (size, y, text.encode("cp1252"))
+def line(text: str, y: float, size: int = 10, x: float = 72) -> bytes:
+    return b"BT /F1 %d Tf %.2f %.2f Td (%s) Tj ET\n" % (size, x, y, text.encode("cp1252"))
 
 
 def pdf(*pages: bytes, form: bytes = b"", title: str = "", password: str | None = None) -> bytes:

@@ -21,8 +21,8 @@ class Documents:
         self.pipeline, self.table, self.bucket = pipeline, table, f"{pipeline.bucket}-documents"
         pipeline.s3.create_bucket(Bucket=self.bucket)
 
-    def put(self, key, body):
-        self.pipeline.s3.put_object(Bucket=self.bucket, Key=key, Body=body)
+    def put(self, key, body, **metadata):
+        self.pipeline.s3.put_object(Bucket=self.bucket, Key=key, Body=body, Metadata=metadata)
         listed = {"Key": key, "LastModified": datetime.now(UTC), "Size": len(body)}
         return s3_event(self.bucket, listed)
 
@@ -80,6 +80,21 @@ def test_an_upload_becomes_a_search_hit_and_a_delete_takes_it_away(pipeline, doc
 
     documents.deliver(documents.put("a.html", "Refunds take a week."), documents.delete("b.pdf"))
     assert indexed() == ["Refunds take a week."]
+
+
+def test_an_objects_key_and_metadata_are_columns_that_follow_it(pipeline, documents):
+    def columns():
+        [row] = pipeline.tidemark("scan", documents.table)
+        return row["path"], row["metadata"]
+
+    page = "---\nTenant: everyone\nyear: 2026\n---\nText"
+    documents.deliver(documents.put("hr/a.md", page, Tenant="acme"))
+    assert columns() == ("hr/a.md", {"year": 2026, "tenant": "acme"})
+    assert documents.deliver(documents.put("hr/a.md", page, tenant="acme"))["unchanged"] == 1
+    [outcome] = pipeline.tidemark("load", f"s3://{documents.bucket}/hr")
+    assert outcome["records"] == 0
+    documents.deliver(documents.put("hr/a.md", page, tenant="globex"))
+    assert columns() == ("hr/a.md", {"year": 2026, "tenant": "globex"})
 
 
 def test_s3s_test_event_folders_and_stray_messages_are_skipped(pipeline, documents):

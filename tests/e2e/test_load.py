@@ -137,14 +137,14 @@ def test_a_document_larger_than_a_kinesis_record_is_one_row(desk):
 
 
 def test_files_past_the_limits_and_of_other_kinds_are_dead_letters(desk):
-    desk.save("docs/a.docx", b"PK")
+    desk.save("docs/a.zip", b"PK")
     desk.save("docs/b.txt", "a" * (16 << 20))
     desk.save("docs/c.pdf", "")
     os.truncate(desk.folder / "docs/c.pdf", (128 << 20) + 1)
     desk.save("docs/d.txt", "after")
     assert desk.load("docs") == (4, 1, 3)
     assert desk.causes() == [
-        "the file is not named as text, Markdown, HTML or PDF",
+        "the file is not named as text, Markdown, HTML, PDF, Word, PowerPoint or Excel",
         "the file's text is larger than 16 MiB; split it",
         "the file is larger than 128 MiB",
     ]
@@ -152,7 +152,7 @@ def test_files_past_the_limits_and_of_other_kinds_are_dead_letters(desk):
 
 def test_a_folder_is_loaded_without_hidden_files_the_lake_or_the_config(desk):
     desk.save("tidemark.toml", "")
-    for name in ("a.md", ".git/HEAD", "._a.md", "sub/.DS_Store"):
+    for name in ("a.md", ".git/HEAD", "._a.md", "sub/.DS_Store", "~$a.docx"):
         desk.save(name, "text")
     (desk.folder / "sub/circle").symlink_to(desk.folder)
     (desk.folder / "broken.md").symlink_to("nowhere")

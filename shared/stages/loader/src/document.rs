@@ -3,23 +3,28 @@
 use bytes::Bytes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 use tidemark_ports::{Content, Context, File, Result, file_name};
 use tidemark_records::Cause;
 use tidemark_records::limits::MAX_RECORD_BYTES;
 
-use crate::extract::Format;
+use crate::extract::{Format, too_much_text};
 
 const MAX_FILE_BYTES: u64 = 128 << 20;
 
 #[derive(Serialize)]
 struct Document<'a> {
     id: &'a str,
+    path: &'a str,
     title: String,
     text: String,
     format: Format,
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    metadata: Map<String, Value>,
     size: u64,
-    digest: &'a str,
+    #[serde(flatten)]
+    digests: &'a Digests,
     modified_at: Option<Timestamp>,
     version: i64,
 }
@@ -29,18 +34,43 @@ pub(crate) fn max_bytes(id: &str) -> u64 {
     Format::of(stem_and_extension(id).1).map_or(0, |_| MAX_FILE_BYTES)
 }
 
-/// The SHA-256 of the file or, if it was not read, its size.
-pub(crate) fn digest(file: &File) -> String {
-    match &file.content {
-        Content::Whole(bytes) => {
-            Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
-        }
-        Content::TooLarge | Content::Archived => file.size.to_string(),
+/// What shows that a file's row is up to date.
+#[derive(Serialize)]
+pub(crate) struct Digests {
+    /// The SHA-256 of the file or, if it was not read, its size.
+    pub digest: String,
+    /// Of what can change while the bytes do not. A transform may leave it out.
+    pub metadata_digest: Option<String>,
+}
+
+impl Digests {
+    pub(crate) fn of(path: &str, file: &File) -> Self {
+        let digest = match &file.content {
+            Content::Whole(bytes) => sha256(bytes),
+            Content::TooLarge | Content::Archived => file.size.to_string(),
+        };
+        let metadata = serde_json::json!([path, file.metadata]).to_string();
+        Self { digest, metadata_digest: Some(sha256(metadata.as_bytes())) }
+    }
+
+    pub(crate) fn are_in(&self, row: &Self) -> bool {
+        self.digest == row.digest
+            && (row.metadata_digest.is_none() || self.metadata_digest == row.metadata_digest)
     }
 }
 
+pub(crate) fn sha256(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// The record that puts the file into its table.
-pub(crate) fn upsert(id: &str, file: &File, digest: &str, version: i64) -> Result<Bytes, Cause> {
+pub(crate) fn upsert(
+    id: &str,
+    path: &str,
+    file: &File,
+    digests: &Digests,
+    version: i64,
+) -> Result<Bytes, Cause> {
     let (stem, extension) = stem_and_extension(id);
     let named_format = Format::of(extension)?;
     let bytes = match &file.content {
@@ -53,19 +83,22 @@ pub(crate) fn upsert(id: &str, file: &File, digest: &str, version: i64) -> Resul
     };
     let format = if bytes.starts_with(b"%PDF-") { Format::Pdf } else { named_format };
     let extracted = format.extract(bytes)?;
-    if extracted.scanned_pages > 0 {
-        tracing::warn!(
-            "{id:?}: pages that are only a picture, and need OCR to be searched: {}",
-            extracted.scanned_pages
-        );
+    if let Some(warning) = &extracted.warning {
+        tracing::warn!("{id:?}: {warning}");
     }
+    // Whoever stores a file overrules whoever wrote it. S3 keeps no capitals in a name.
+    let mut metadata = extracted.metadata;
+    metadata.retain(|name, _| !file.metadata.contains_key(&name.to_lowercase()));
+    metadata.extend(file.metadata.iter().map(|(name, value)| (name.clone(), value[..].into())));
     let document = Document {
         id,
+        path,
         title: extracted.title.unwrap_or_else(|| stem.to_owned()),
         text: extracted.text,
         format,
+        metadata,
         size: file.size,
-        digest,
+        digests,
         // A column keeps no more than microseconds.
         modified_at: file
             .modified_at
@@ -74,8 +107,7 @@ pub(crate) fn upsert(id: &str, file: &File, digest: &str, version: i64) -> Resul
     };
     let record = serde_json::to_vec(&document).map_err(Cause::new)?;
     if record.len() > MAX_RECORD_BYTES {
-        let limit = MAX_RECORD_BYTES >> 20;
-        return Err(Cause::new(format!("the file's text is larger than {limit} MiB; split it")));
+        return Err(too_much_text());
     }
     Ok(record.into())
 }

@@ -52,9 +52,10 @@ fn read(path: &str, max_bytes: u64) -> io::Result<Option<File>> {
     Ok(Some(File { size, modified_at, metadata: Default::default(), content }))
 }
 
-/// Whether a file or a folder on this path is one that file managers do not show.
+/// Whether a file or a folder on this path is one that file managers do not show. Office keeps
+/// a `~$` file beside each one that is open.
 pub(crate) fn is_hidden(relative_path: &str) -> bool {
-    relative_path.split('/').any(|part| part.starts_with('.'))
+    relative_path.split('/').any(|part| part.starts_with('.') || part.starts_with("~$"))
 }
 
 fn is_absent(error: &io::Error) -> bool {

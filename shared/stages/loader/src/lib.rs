@@ -11,6 +11,7 @@ mod extract;
 mod folders;
 mod handler;
 mod refusals;
+mod roots;
 mod rules;
 mod sync;
 mod table;
@@ -27,6 +28,7 @@ use tidemark_ports::{DocumentStore, Error, Result, TableName};
 use tidemark_writer::{Outcome, Secret, Writer};
 
 use crate::folders::is_hidden;
+use crate::roots::Roots;
 
 pub use folders::Folders;
 pub use handler::Response;
@@ -73,6 +75,7 @@ impl Loader {
     }
 
     /// The files at or under `paths`, and those that were there when they were last loaded.
+    /// The folders among `paths` are remembered, for the documents' relative paths.
     pub async fn files_at(
         &self,
         store: &dyn DocumentStore,
@@ -86,7 +89,11 @@ impl Loader {
         for path in paths {
             let folder = format!("{}/", path.strip_suffix('/').unwrap_or(path));
             let is_shown = |name: &String| !name.strip_prefix(&folder).is_some_and(is_hidden);
-            names.extend(store.files_under(&folder).await?.into_iter().filter(is_shown));
+            let files = store.files_under(&folder).await?;
+            if !files.is_empty() {
+                Roots::add(&self.lake, &self.table, &folder).await?;
+            }
+            names.extend(files.into_iter().filter(is_shown));
             names.extend(
                 known.range(folder.clone()..).take_while(|id| id.starts_with(&folder)).cloned(),
             );

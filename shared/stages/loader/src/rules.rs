@@ -1,12 +1,13 @@
-//! Says which documents were loaded under another transform or redaction than today's.
+//! Says which documents were loaded under another extractor, transform or redaction than today's.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 use tidemark_config::TableConfig;
 use tidemark_lake::{IfDamaged, Lake, Versioned};
 use tidemark_ports::{Result, TableName};
 use tidemark_receipts::Source;
+
+use crate::{document, extract};
 
 #[derive(Serialize, Deserialize)]
 struct Rules {
@@ -28,14 +29,16 @@ pub(crate) async fn in_force_since(
 ) -> Result<Timestamp> {
     let redactions = entry.redact.iter().map(|(field, how)| format!("{field} {how:?}"));
     let parts = entry.transform.iter().map(|it| it.code().to_owned()).chain(redactions);
-    let digest =
-        parts.fold(Sha256::new(), |digest, part| digest.chain_update(part + "\n")).finalize();
-    let digest: String = digest.iter().map(|byte| format!("{byte:02x}")).collect();
-    let has_rules = entry.transform.is_some() || !entry.redact.is_empty();
-    let note = async |stored: Option<Rules>| match stored {
-        Some(rules) if rules.digest == digest => Ok((None, rules.since)),
-        None if !has_rules => Ok((None, i64::MIN)),
-        _ => Ok((Some(Rules { digest: digest.clone(), since: version }), version)),
+    let parts = parts.chain([format!("extractor {}", extract::VERSION)]);
+    let digest = document::sha256(parts.map(|part| part + "\n").collect::<String>().as_bytes());
+    let note = async |stored: Option<Rules>| {
+        let since = match stored {
+            Some(rules) if rules.digest == digest => return Ok((None, rules.since)),
+            // Or of two first loaders, one could take the other's rows for outdated.
+            None if lake.load_table(table).await?.is_none() => i64::MIN,
+            _ => version,
+        };
+        Ok((Some(Rules { digest: digest.clone(), since }), since))
     };
     let url = Source::Documents.url(lake, &format!("rules/{table}.json"));
     let since = lake.update_json(&url, IfDamaged::StartAgain, note).await?;

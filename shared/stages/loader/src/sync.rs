@@ -12,7 +12,9 @@ use tidemark_ports::{DocumentStore, Error, File, Result};
 use tidemark_receipts::Source;
 use tidemark_writer::{DocumentChain, DocumentRecord, UnreadableFile};
 
+use crate::document::Digests;
 use crate::refusals::Refusals;
+use crate::roots::Roots;
 use crate::{Loaded, Loader, document, rules, table};
 
 const CONCURRENT_READS: usize = 4;
@@ -24,8 +26,9 @@ const MAX_LOST_RACES: usize = 20;
 /// The table as of the chain's head.
 struct Base<'a> {
     chain: DocumentChain<'a>,
-    digests: BTreeMap<String, Option<String>>,
+    digests: BTreeMap<String, Option<Digests>>,
     refusals: Refusals,
+    roots: Roots,
 }
 
 #[derive(Default)]
@@ -86,6 +89,7 @@ impl Loader {
             chain,
             digests: table::digests(&self.lake, &self.table, since).await?,
             refusals: Refusals::read(&self.lake, &self.table).await?,
+            roots: Roots::read(&self.lake, &self.table).await?,
         })
     }
 
@@ -150,23 +154,24 @@ impl Batch {
     fn add(&mut self, id: &str, file: Option<File>, base: &Base<'_>) -> Result<()> {
         let refused_digest = self.refusals.files.remove(id);
         let Some(file) = file else { return self.delete(id, base) };
-        let digest = document::digest(&file);
-        if base.digests.get(id).and_then(Option::as_ref) == Some(&digest) {
+        let path = base.roots.path(id);
+        let digests = Digests::of(path, &file);
+        if base.digests.get(id).and_then(Option::as_ref).is_some_and(|row| digests.are_in(row)) {
             self.counts.unchanged += 1;
             return Ok(());
         }
-        let cause = match document::upsert(id, &file, &digest, base.chain.version()) {
+        let cause = match document::upsert(id, path, &file, &digests, base.chain.version()) {
             Ok(data) => return self.upsert(id, data, base),
             Err(cause) => cause,
         };
-        if refused_digest.as_ref() == Some(&digest) {
+        if refused_digest.as_ref() == Some(&digests.digest) {
             self.counts.still_unreadable += 1;
         } else {
             let data = document::original(&file);
             self.bytes += data.len();
             self.unreadable.push(UnreadableFile { source: id.to_owned(), cause, data });
         }
-        self.refusals.files.insert(id.to_owned(), digest);
+        self.refusals.files.insert(id.to_owned(), digests.digest);
         // The text that the file had is outdated, even though its new text is unknown.
         self.delete(id, base)
     }

@@ -10,6 +10,8 @@ use tidemark_config::{Config, IndexConfig};
 use tidemark_lake::{ARRIVED_AT, Keying, Lake, write_json_row};
 use tidemark_ports::{Context, Error, Result, TableName};
 
+use crate::document::Digests;
+
 const DEFAULT_TABLE: &str = "kb.documents";
 const ENTRY: &str = r#"
 key = ["id"]
@@ -71,16 +73,17 @@ pub(crate) fn config_for(config: &Config, table: &TableName) -> Result<Config> {
     Ok(config)
 }
 
-/// The digest of each document in the table, by id. One that arrived before `since` has none.
+/// The digests of each document in the table, by id. One that arrived before `since` has none.
 pub(crate) async fn digests(
     lake: &Lake,
     name: &TableName,
     since: Timestamp,
-) -> Result<BTreeMap<String, Option<String>>> {
+) -> Result<BTreeMap<String, Option<Digests>>> {
     #[derive(Deserialize)]
     struct Row {
         id: Option<String>,
         digest: Option<String>,
+        metadata_digest: Option<String>,
         _arrived_at: Option<Timestamp>,
     }
     let mut digests = BTreeMap::new();
@@ -95,8 +98,8 @@ pub(crate) async fn digests(
             "{name} holds rows that are not keyed documents; name another table"
         )));
     }
-    let columns =
-        Schema::builder().with_fields(["id", "digest", ARRIVED_AT].into_iter().filter_map(column));
+    let names = ["id", "digest", "metadata_digest", ARRIVED_AT];
+    let columns = Schema::builder().with_fields(names.into_iter().filter_map(column));
     let schema = columns.build().context(format_args!("reading {name}"))?;
     for file in table.scan(lake, snapshot).await? {
         let mut batches = table.read(lake, &file, &schema)?;
@@ -107,7 +110,8 @@ pub(crate) async fn digests(
                 let row: Row =
                     serde_json::from_slice(&json).context(format_args!("reading {name}"))?;
                 let is_current = row._arrived_at.is_none_or(|time| time >= since);
-                digests.extend(row.id.map(|id| (id, row.digest.filter(|_| is_current))));
+                let both = |digest| Digests { digest, metadata_digest: row.metadata_digest };
+                digests.extend(row.id.map(|id| (id, row.digest.filter(|_| is_current).map(both))));
             }
         }
     }

@@ -159,6 +159,7 @@ impl TableCommands<'_> {
             "_tidemark/sweeps",
             "_tidemark/erasing",
             "_tidemark/documents/refused",
+            "_tidemark/documents/roots",
             "_tidemark/documents/rules",
             "notices",
             "view-notices",

@@ -15,12 +15,13 @@ use hayro_syntax::object::{self, Array, Dict, Name, Number, Object, Stream};
 use hayro_syntax::page::{Page, Resources};
 use tidemark_records::Cause;
 
-use super::lines::{Glyph, Line, Lines};
+use super::glyph::Glyph;
 use super::text_string;
 
 const MAX_FORM_DEPTH: usize = 32;
 /// Forms can call one another, so a small file can ask for any amount of work.
 const MAX_CONTENT_BYTES: usize = 512 << 20;
+const MAX_PAGE_GLYPHS: usize = 2_000_000;
 const LEAST_BYTES_OF_A_CALL: usize = 1024;
 
 pub(crate) struct Reader<'a> {
@@ -28,7 +29,7 @@ pub(crate) struct Reader<'a> {
     standard_fonts: FontResolverFn,
     character_maps: CMapResolverFn,
     content_bytes: usize,
-    lines: Lines,
+    glyphs: Vec<Glyph>,
     has_picture: bool,
     /// For each open marked span, the text that it says its glyphs stand for, until that is used.
     spans: Vec<Option<String>>,
@@ -36,7 +37,7 @@ pub(crate) struct Reader<'a> {
 }
 
 pub(crate) struct PageText {
-    pub lines: Vec<Line>,
+    pub glyphs: Vec<Glyph>,
     pub has_picture: bool,
 }
 
@@ -85,7 +86,7 @@ impl<'a> Reader<'a> {
             }),
             character_maps: Arc::new(hayro_cmap::load_embedded),
             content_bytes: 0,
-            lines: Lines::default(),
+            glyphs: Vec::new(),
             has_picture: false,
             spans: Vec::new(),
             unknown_glyphs: 0,
@@ -106,8 +107,12 @@ impl<'a> Reader<'a> {
             State { stretch: 1.0, ..State::default() },
             0,
         )?;
+        if self.glyphs.len() > MAX_PAGE_GLYPHS {
+            let limit = MAX_PAGE_GLYPHS / 1_000_000;
+            return Err(Cause::new(format!("a PDF page has more than {limit} million characters")));
+        }
         Ok(PageText {
-            lines: std::mem::take(&mut self.lines).finish(),
+            glyphs: std::mem::take(&mut self.glyphs),
             has_picture: std::mem::take(&mut self.has_picture),
         })
     }
@@ -227,7 +232,7 @@ impl<'a> Reader<'a> {
     fn show(&mut self, state: &mut State<'a>, text: &object::String<'_>) {
         let (bytes, mut offset) = (text.as_bytes(), 0);
         let Some(font) = state.font.clone() else { return self.unknown_glyphs += bytes.len() };
-        while offset < bytes.len() {
+        while offset < bytes.len() && self.glyphs.len() <= MAX_PAGE_GLYPHS {
             let (code, length) = font.read_code(bytes, offset);
             offset += length.max(1);
             let advance = font.code_advance(code) / f64::from(UNITS_PER_EM) * state.size;
@@ -240,8 +245,8 @@ impl<'a> Reader<'a> {
                 -1.0
             }));
             let characters = self.characters(&font, code);
-            self.lines.add(Glyph {
-                characters: &characters,
+            self.glyphs.push(Glyph {
+                characters,
                 start,
                 end: place * state.step(width + state.character_space.min(0.0)).to_point(),
                 direction: (place * forward.to_point() - start).normalize(),

@@ -3,21 +3,14 @@
 use hayro_font::kurbo::{Point, Vec2};
 use unicode_normalization::UnicodeNormalization;
 
+use super::glyph::Glyph;
+
 /// Distances are in parts of the font's size.
 const SPACE: f64 = 0.15;
 const RAISED: f64 = 0.25;
 /// Further than a superscript is raised.
 const OFF_THE_LINE: f64 = 0.6;
 const LIGATURES: std::ops::RangeInclusive<char> = 'ﬀ'..='ﬆ';
-
-pub(crate) struct Glyph<'a> {
-    pub characters: &'a str,
-    pub start: Point,
-    pub end: Point,
-    /// Of writing, with a length of one.
-    pub direction: Vec2,
-    pub size: f64,
-}
 
 pub(crate) struct Line {
     pub text: String,
@@ -27,8 +20,15 @@ pub(crate) struct Line {
     pub drop: f64,
 }
 
+pub(crate) fn join(glyphs: &[Glyph]) -> Vec<Line> {
+    let mut lines = Lines::default();
+    glyphs.iter().for_each(|glyph| lines.add(glyph));
+    lines.end_line();
+    lines.done
+}
+
 #[derive(Default)]
-pub(crate) struct Lines {
+struct Lines {
     done: Vec<Line>,
     text: String,
     sizes: Vec<u32>,
@@ -41,7 +41,7 @@ pub(crate) struct Lines {
 }
 
 impl Lines {
-    pub(crate) fn add(&mut self, glyph: Glyph<'_>) {
+    fn add(&mut self, glyph: &Glyph) {
         let (gap, size) = (glyph.start - self.last_end, glyph.size.max(self.last_size));
         if gap.cross(self.direction).abs() > OFF_THE_LINE * size {
             self.end_line();
@@ -86,11 +86,6 @@ impl Lines {
             .replace(self.start)
             .map_or(f64::INFINITY, |previous| (self.start - previous).cross(self.direction));
         let drop = points * 2.0 / f64::from(size.max(1));
-        self.done.push(Line { text: text.trim_end().to_owned(), size, drop });
-    }
-
-    pub(crate) fn finish(mut self) -> Vec<Line> {
-        self.end_line();
-        self.done
+        self.done.push(Line { text: text.trim_end().nfc().collect(), size, drop });
     }
 }

@@ -1,9 +1,13 @@
-//! A PDF only places glyphs. `content` finds them, `lines` joins them, and `markdown` finds the
-//! paragraphs and headings.
+//! A PDF only places glyphs. `content` finds them, `overprint` and `accents` make one character of
+//! those that share a place, `lines` joins them, and `markdown` finds the paragraphs and headings.
 
+mod accents;
 mod content;
+mod glyph;
+mod hyphens;
 mod lines;
 mod markdown;
+mod overprint;
 
 use encoding_rs::WINDOWS_1252;
 use hayro_syntax::{DecryptionError, LoadPdfError, Pdf};
@@ -23,22 +27,26 @@ pub(crate) fn extract(bytes: &[u8]) -> Result<Extracted, Cause> {
     let (mut pages, mut scanned_pages) = (Vec::new(), 0);
     for page in pdf.pages().iter() {
         let read = reader.read(page)?;
-        scanned_pages += usize::from(read.has_picture && read.lines.is_empty());
-        pages.push(read.lines);
+        let lines = lines::join(&accents::attach(overprint::once(read.glyphs)));
+        scanned_pages += usize::from(read.has_picture && lines.is_empty());
+        pages.push(lines);
     }
     let text = markdown::write(&pages);
-    if reader.unknown_glyphs > text.chars().count() / 2 {
+    if reader.unknown_glyphs > text.trim().chars().count() / 2 {
         return Err(Cause::new(
             "the PDF's fonts do not say which characters they show; it needs OCR",
         ));
-    } else if text.is_empty() {
+    } else if text.trim().is_empty() {
         return Err(Cause::new("the PDF has no text; if it is scanned, it needs OCR"));
     }
     let stated = pdf.metadata().title.as_deref().and_then(|title| on_one_line(&text_string(title)));
     let title = stated
         .filter(|title| !NOT_TITLES.iter().any(|start| title.to_lowercase().starts_with(start)))
         .or_else(|| super::markdown::title(&text));
-    Ok(Extracted { title, text, scanned_pages })
+    let warning = (scanned_pages > 0).then(|| {
+        format!("pages that are only a picture, and need OCR to be searched: {scanned_pages}")
+    });
+    Ok(Extracted { title, text, warning, ..Extracted::default() })
 }
 
 fn open(bytes: &[u8]) -> Result<Pdf, Cause> {
