@@ -1,9 +1,11 @@
-"""Prints nDCG@10 of each search mode, for an index that is already built.
+"""Prints nDCG@10 of each search mode, and how often a document's title finds it first.
 
-usage: search_quality.py TIDEMARK INDEX QUERIES.jsonl.gz
+usage: search_quality.py TIDEMARK INDEX QUERIES.jsonl.gz [DOCUMENTS.jsonl.gz]
 
-Run it in the folder of the config and the lake. Each line of QUERIES has a `query`, and the keys
-of the `relevant` rows. A row ranks where its best chunk does.
+Run it in the folder of the config and the lake, with the index built. Each line of QUERIES has a
+`query`, and the keys of the `relevant` rows. A row ranks where its best chunk does. The figures
+are computed here from what `search` prints, and `index eval` must agree with them. Each line of
+DOCUMENTS has an `id` and a `title`.
 """
 
 import gzip
@@ -12,6 +14,7 @@ import math
 import subprocess
 import sys
 from statistics import mean
+from typing import Any
 
 DEPTH = 10
 
@@ -22,21 +25,37 @@ def ndcg(keys: list[str], relevant: set[str]) -> float:
     return sum(gain for gain, key in ranked if key in relevant) / sum(gains[: len(relevant)])
 
 
-def main(tidemark: str, index: str, queries_path: str) -> None:
-    with gzip.open(queries_path) as lines:
-        queries = [json.loads(line) for line in lines]
-    texts = "".join(query["query"] + "\n" for query in queries).encode()
-    for mode in ("keyword", "vector", "hybrid"):
-        command = [tidemark, "search", index, "-", "--mode", mode, "--limit", "20", "--json"]
-        answers = map(json.loads, subprocess.check_output(command, input=texts).splitlines())
-        scores = [
-            ndcg([hit["key"] for hit in answer["hits"]], set(query["relevant"]))
-            for query, answer in zip(queries, answers, strict=True)
-        ]
-        print(f"{mode}: {mean(scores):.4f}", flush=True)
+def read(path: str) -> list[Any]:
+    with gzip.open(path) as lines:
+        return [json.loads(line) for line in lines]
+
+
+def search(tidemark: str, index: str, mode: str, limit: int, queries: list[str]) -> list[list[str]]:
+    command = [tidemark, "search", index, "-", "--mode", mode, "--limit", str(limit), "--json"]
+    output = subprocess.check_output(command, input="".join(q + "\n" for q in queries).encode())
+    return [[hit["key"] for hit in json.loads(line)["hits"]] for line in output.splitlines()]
+
+
+def main(tidemark: str, index: str, queries_path: str, documents_path: str | None = None) -> None:
+    queries = read(queries_path)
+    evaluated = subprocess.check_output([tidemark, "index", "eval", index, queries_path, "--json"])
+    for line in map(json.loads, evaluated.splitlines()):
+        mode = line["mode"]
+        answers = search(tidemark, index, mode, 100, [query["query"] for query in queries])
+        pairs = zip(answers, queries, strict=True)
+        score = mean(ndcg(keys, set(query["relevant"])) for keys, query in pairs)
+        print(f"{mode}: {score:.4f}, recall {line['recall']:.4f}, MRR {line['mrr']:.4f}")
+        if not math.isclose(score, line["ndcg"]):
+            sys.exit(f"`index eval` says {line['ndcg']:.4f}")
+
+    if documents_path:
+        titled = [document for document in read(documents_path) if document["title"].strip()]
+        answers = search(tidemark, index, "hybrid", 1, [document["title"] for document in titled])
+        firsts = sum(keys == [it["id"]] for keys, it in zip(answers, titled, strict=True))
+        print(f"first for its title: {firsts} of {len(titled)}")
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 4:
+    if len(sys.argv) not in (4, 5):
         sys.exit(__doc__)
     main(*sys.argv[1:])

@@ -4,9 +4,10 @@ use std::process::ExitCode;
 use clap::Subcommand;
 use serde_json::json;
 use tidemark_config::{Config, IndexConfig};
-use tidemark_indexer::{Effort, Indexer, Verdict};
+use tidemark_indexer::{Effort, Indexer, SyncStatus, Verdict};
 use tidemark_ports::{Error, Result};
 
+use super::index_eval;
 use crate::indexes::describe;
 use crate::output::printable;
 use crate::search_ports::SearchPorts;
@@ -20,6 +21,8 @@ pub enum Action {
     Rebuild { index: String },
     /// Compare every chunk with the table; exit 1 if they differ
     Verify { index: String },
+    /// Measure each search mode against your own judgments: nDCG, recall and MRR
+    Eval(index_eval::Arguments),
     /// Remove the kept embeddings of text that no live row of any index has
     Purge,
     /// Remove an index, with what the lake keeps for it
@@ -34,13 +37,16 @@ pub enum Action {
 
 pub async fn run(setup: &Setup, action: Action) -> Result<ExitCode> {
     let config = match action {
-        Action::Verify { .. } | Action::Drop { yes: false, .. } => setup.config_in_force().await?,
+        Action::Verify { .. } | Action::Eval(_) | Action::Drop { yes: false, .. } => {
+            setup.config_in_force().await?
+        }
         _ => setup.config_to_change().await?,
     };
     let (index, effort) = match &action {
         Action::Sync { index } => (index, Some(Effort::Check)),
         Action::Rebuild { index } => (index, Some(Effort::Rebuild)),
         Action::Verify { index } => (index, None),
+        Action::Eval(arguments) => return index_eval::run(setup, &config, arguments).await,
         Action::Purge => return purge(setup, &config.indexes).await,
         Action::Drop { index, yes } => return drop_index(setup, &config, index, *yes).await,
     };
@@ -106,7 +112,8 @@ async fn sync(
     let mut object = json!(report);
     object["chunks"] = chunks.into();
     setup.output().result(&object, &format!("chunks: {chunks}, {}", describe(&report)))?;
-    Ok(ExitCode::SUCCESS)
+    let is_complete = report.status != SyncStatus::AwaitingVectors;
+    Ok(if is_complete { ExitCode::SUCCESS } else { ExitCode::from(3) })
 }
 
 async fn verify(setup: &Setup, ports: &SearchPorts, index: &IndexConfig) -> Result<ExitCode> {

@@ -3,6 +3,8 @@
 //! The search engines' stop words are those common in documents. The words that make a sentence a
 //! question are rare there, so BM25 would weigh them like a subject.
 
+use tidemark_ports::Language;
+
 /// Interrogatives, auxiliaries, and the pronouns of the one who asks.
 const QUESTION_WORDS: [&str; 33] = [
     "what", "which", "who", "whom", "whose", "when", "where", "why", "how", "am", "were", "been",
@@ -12,7 +14,11 @@ const QUESTION_WORDS: [&str; 33] = [
 /// Fewer words are keywords already, as in "where clause".
 const SHORTEST_SENTENCE: usize = 4;
 
-pub(crate) fn keywords(query: &str) -> String {
+pub(crate) fn keywords(query: &str, language: Language) -> String {
+    // In another language they are other words, such as the German "am".
+    if language.for_stems() != Language::English {
+        return query.to_owned();
+    }
     let words: Vec<&str> = query.split_whitespace().collect();
     let subject: Vec<&str> = (words.iter().enumerate())
         .filter(|(place, word)| !is_question_word(word, *place == 0))
