@@ -34,7 +34,7 @@ impl SearchPorts {
     pub async fn open(setup: &Setup, lake: Lake) -> Result<Self> {
         let folder = lake.url("indexes/embedded").strip_prefix("file://").map(PathBuf::from);
         let (embedder, index) = match (&folder, setup.search_endpoint()) {
-            (Some(folder), _) => in_folder(folder)?,
+            (Some(folder), _) => in_folder(setup, folder)?,
             (None, Some(endpoint)) => aws::search(endpoint).await?,
             (None, None) => {
                 return Err(Error::config(
@@ -80,13 +80,14 @@ impl SearchPorts {
 }
 
 #[cfg(feature = "search")]
-fn in_folder(folder: &Path) -> Result<(Arc<dyn Embedder>, Arc<dyn SearchIndex>)> {
-    use tidemark_local_search::{MiniLm, TantivyIndex};
-    Ok((Arc::new(MiniLm::default()), Arc::new(TantivyIndex::new(folder))))
+fn in_folder(setup: &Setup, folder: &Path) -> Result<(Arc<dyn Embedder>, Arc<dyn SearchIndex>)> {
+    use tidemark_local_search::{LocalModel, TantivyIndex};
+    let model = LocalModel::new(setup.config_file.path().parent().unwrap_or(Path::new("")));
+    Ok((Arc::new(model), Arc::new(TantivyIndex::new(folder))))
 }
 
 #[cfg(not(feature = "search"))]
-fn in_folder(_folder: &Path) -> Result<(Arc<dyn Embedder>, Arc<dyn SearchIndex>)> {
+fn in_folder(_: &Setup, _folder: &Path) -> Result<(Arc<dyn Embedder>, Arc<dyn SearchIndex>)> {
     Err(crate::without::lacks("search", "search indexes"))
 }
 

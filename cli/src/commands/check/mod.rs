@@ -52,7 +52,7 @@ pub async fn run(setup: &Setup, arguments: Arguments) -> Result<ExitCode> {
     }
     if setup.is_on_aws() && !config.indexes.is_empty() {
         match setup.search_endpoint() {
-            Some(endpoint) => services::search(&mut list, endpoint).await?,
+            Some(endpoint) => services::search(&mut list, endpoint, &config).await?,
             None => {
                 tracing::info!("without --search-endpoint, OpenSearch and Bedrock are not tried")
             }

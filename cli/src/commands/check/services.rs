@@ -1,5 +1,7 @@
 //! The calls that `check` makes to each service.
 
+use std::collections::BTreeSet;
+
 use tidemark_config::{CatalogConfig, CatalogKind, Config};
 use tidemark_lake::Lake;
 use tidemark_ports::{Embedding, Error, Result, Start, TableName};
@@ -122,17 +124,25 @@ pub async fn stream(list: &mut Checklist, name: &str) -> Result<()> {
     Ok(())
 }
 
-pub async fn search(list: &mut Checklist, endpoint: &str) -> Result<()> {
+pub async fn search(list: &mut Checklist, endpoint: &str, config: &Config) -> Result<()> {
     let opened = aws::search(endpoint).await;
     let Some((embedder, index)) = list.config("use the search endpoint", opened)? else {
         return Ok(());
     };
-    let embedded = embedder.embed("check").await.and_then(|answer| match answer {
-        Embedding::Vector(_) => Ok(()),
-        Embedding::Failed(cause) => Err(Error::failed(cause)),
-        _ => Err(Error::failed("Bedrock is throttling, or cannot be reached")),
-    });
-    list.access("embed a word with Titan", Some("bedrock:InvokeModel"), embedded)?;
+    for name in BTreeSet::from_iter(config.indexes.iter().map(|index| index.model.as_deref())) {
+        let model = match name {
+            Some(name) => list.config("choose the model", embedder.sibling(name.trim()).await)?,
+            None => Some(embedder.clone()),
+        };
+        let Some(model) = model else { continue };
+        let embedded = model.embed("check").await.and_then(|answer| match answer {
+            Embedding::Vector(_) => Ok(()),
+            Embedding::Failed(cause) => Err(Error::failed(cause)),
+            _ => Err(Error::failed("Bedrock is throttling, or cannot be reached")),
+        });
+        let check = format!("embed a word with {}", name.unwrap_or("Titan"));
+        list.access(&check, Some("bedrock:InvokeModel"), embedded)?;
+    }
 
     let found = index.exists("tidemark-check").await;
     // The client's refusal says which of them goes with this kind of OpenSearch.

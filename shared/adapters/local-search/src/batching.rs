@@ -4,12 +4,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use tidemark_ports::{Embedding, Error, Result};
 
-/// The model was trained on no more, the two marker tokens included.
-const MAX_TOKENS: usize = 256;
 /// More would no longer fit the processor's cache.
 const TOKENS_PER_RUN: usize = 512;
 
 pub(crate) trait Encoder {
+    /// The marker tokens included.
+    fn max_tokens(&self) -> usize;
+
     fn token_ids(&self, text: &str) -> Result<Vec<u32>>;
 
     /// One vector for each row of token ids.
@@ -25,7 +26,8 @@ pub(crate) fn embed_all<Caller>(
     let mut texts = Vec::new();
     for (text, caller) in calls {
         match without_panic("the tokenizer", || encoder.token_ids(&text)) {
-            Ok(tokens) if tokens.len() > MAX_TOKENS => answer(caller, Embedding::TooLong),
+            Ok(tokens) if tokens.is_empty() => answer(caller, Embedding::Refused),
+            Ok(tokens) if tokens.len() > encoder.max_tokens() => answer(caller, Embedding::TooLong),
             Ok(tokens) => texts.push((tokens, caller)),
             Err(error) => answer(caller, Embedding::Failed(error.to_string())),
         }
@@ -34,7 +36,7 @@ pub(crate) fn embed_all<Caller>(
     texts.sort_by_key(|(tokens, _)| tokens.len());
     while let Some(width) = texts.last().map(|(tokens, _)| tokens.len()) {
         let alike = texts.partition_point(|(tokens, _)| tokens.len() < width - width / 8);
-        let first = alike.max(texts.len().saturating_sub(TOKENS_PER_RUN / width));
+        let first = alike.max(texts.len().saturating_sub((TOKENS_PER_RUN / width).max(1)));
         let (rows, callers): (Vec<_>, Vec<_>) = texts.drain(first..).unzip();
         for (caller, embedding) in callers.into_iter().zip(run(encoder, &rows)) {
             answer(caller, embedding);
@@ -69,6 +71,10 @@ mod tests {
     struct Brittle;
 
     impl Encoder for Brittle {
+        fn max_tokens(&self) -> usize {
+            2 * TOKENS_PER_RUN
+        }
+
         fn token_ids(&self, text: &str) -> Result<Vec<u32>> {
             match text {
                 "T" => panic!("on {text}"),
@@ -91,7 +97,7 @@ mod tests {
     #[test]
     fn a_text_that_fails_or_panics_takes_no_other_along() {
         let failed = |cause: &str| Embedding::Failed(cause.to_owned());
-        let long = "x".repeat(MAX_TOKENS + 1);
+        let long = "x".repeat(Brittle.max_tokens() + 1);
         let expected = [
             ("a", Embedding::Vector(vec![97.0])),
             ("T", failed("the tokenizer crashed")),
@@ -100,6 +106,8 @@ mod tests {
             ("m", failed("no vectors")),
             ("n", failed("the model gave a vector that is not finite")),
             (&long, Embedding::TooLong),
+            (&long[1..], Embedding::Vector(vec![120.0])),
+            ("", Embedding::Refused),
             ("b", Embedding::Vector(vec![98.0])),
         ];
         let calls = expected.iter().map(|(text, _)| text.to_string()).zip(0..).collect();

@@ -1,30 +1,30 @@
 //! The model's own tokenizer, as its `tokenizer.json` defines it.
 
-use std::path::Path;
+use std::fs;
 
 use tidemark_ports::{Context, Result};
 
 use crate::hub::{HubFile, unreadable};
-use crate::mini_lm::WEIGHTS;
+use crate::model::WEIGHTS;
 
 const DEFINITION: HubFile = HubFile {
     path: "tokenizer.json",
-    sha256: "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
+    sha256: Some("da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0"),
     ..WEIGHTS
 };
 
 pub struct Tokenizer(tokenizers::Tokenizer);
 
 impl Tokenizer {
-    /// Downloads its file, unless that is in the cache.
+    /// The default model's. Downloads its file, unless that is in the cache.
     pub async fn load() -> Result<Self> {
         let path = DEFINITION.fetch().await?;
-        Self::read(&path).context(unreadable(&path))
+        Self::parse(&fs::read(&path).context(unreadable(&path))?).context(unreadable(&path))
     }
 
-    fn read(path: &Path) -> tokenizers::Result<Self> {
-        let mut tokenizer = tokenizers::Tokenizer::from_file(path)?;
-        // The file cuts and pads every text to 128 tokens, but no text may lose its end.
+    pub(crate) fn parse(json: &[u8]) -> tokenizers::Result<Self> {
+        let mut tokenizer = tokenizers::Tokenizer::from_bytes(json)?;
+        // The file may cut and pad every text to one length, but no text may lose its end.
         tokenizer.with_truncation(None)?.with_padding(None);
         Ok(Self(tokenizer))
     }

@@ -38,7 +38,9 @@ struct Read {
 
 impl KeptEmbeddings {
     pub(crate) fn new(lake: Lake, model: &EmbeddingModel) -> Self {
-        let name = model.name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
+        // A name with a path ends in a digest of the model, which can move and keep its vectors.
+        let name = model.name.rsplit('/').next().unwrap_or_default();
+        let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
         let folder = lake.url(&format!("{ROOT}{name}/{}/", model.dimensions));
         Self { lake, folder, dimensions: model.dimensions, directories: Mutex::default() }
     }

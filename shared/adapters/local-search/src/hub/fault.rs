@@ -12,19 +12,30 @@ const LONGEST_PAUSE_SECONDS: u64 = 300;
 pub(super) enum Fault {
     /// The Hub limits its rate, and a long download may be cut. With the pause that it asks for.
     Passing(Error, Option<Duration>),
+    Absent(Error),
+    /// The Hub also answers so for a model that does not exist.
+    Denied(Error),
     Lasting(Error),
 }
 
 impl Fault {
+    pub(super) fn into_error(self) -> Error {
+        let (Self::Passing(error, _)
+        | Self::Absent(error)
+        | Self::Denied(error)
+        | Self::Lasting(error)) = self;
+        error
+    }
+
     pub(super) fn check(response: &Response) -> Result<(), Self> {
         let status = response.status();
         let error = |advice: &str| Error::failed(format!("it answered {status}{advice}"));
         match status.as_u16() {
             200..300 => Ok(()),
             // A token that has expired is refused even for a public model.
-            401 => {
-                Err(Self::Lasting(error("; check HF_TOKEN, which huggingface.co does not need")))
-            }
+            401 => Err(Self::Denied(error("; check HF_TOKEN, which a public model does not need"))),
+            403 => Err(Self::Denied(error(""))),
+            404 => Err(Self::Absent(error(""))),
             429 => {
                 let error = error("; set HF_TOKEN for a higher rate limit");
                 Err(Self::Passing(error, pause_asked_for(response.headers())))
