@@ -116,6 +116,11 @@ Parameters:
     Type: String
     Default: nextgen
     AllowedValues: [nextgen, classic, domain, "off"]
+  SearchMaxOcu:
+    Description: The most compute units that a nextgen collection may use for indexing, and again for search. It caps the bill.
+    Type: Number
+    Default: 8
+    AllowedValues: [2, 4, 8, 16, 32, 48, 64, 80, 96]
   SearchDomainEndpoint:
     Description: The https:// endpoint of the domain, if SearchTarget is "domain".
     Type: String
@@ -1255,7 +1260,9 @@ Resources:
                 Resource: !Split [" ", !GetAtt GlueArns.Value]
               - Effect: Allow
                 Action: bedrock:InvokeModel
-                Resource: !Sub arn:${AWS::Partition}:bedrock:${AWS::Region}::foundation-model/amazon.titan-embed-text-v2:0
+                Resource:
+                  - !Sub arn:${AWS::Partition}:bedrock:${AWS::Region}::foundation-model/amazon.titan-embed-*
+                  - !Sub arn:${AWS::Partition}:bedrock:${AWS::Region}::foundation-model/cohere.embed-*
               - !If
                 - HasCollection
                 - Effect: Allow
@@ -1329,7 +1336,9 @@ Resources:
                 Resource: !Sub arn:${AWS::Partition}:s3:::${LakePath.Value}/indexes/state/*
               - Effect: Allow
                 Action: bedrock:InvokeModel
-                Resource: !Sub arn:${AWS::Partition}:bedrock:${AWS::Region}::foundation-model/amazon.titan-embed-text-v2:0
+                Resource:
+                  - !Sub arn:${AWS::Partition}:bedrock:${AWS::Region}::foundation-model/amazon.titan-embed-*
+                  - !Sub arn:${AWS::Partition}:bedrock:${AWS::Region}::foundation-model/cohere.embed-*
               - !If
                 - HasCollection
                 - Effect: Allow
@@ -1349,6 +1358,8 @@ Resources:
       CapacityLimits:
         MinIndexingCapacityInOcu: 0
         MinSearchCapacityInOcu: 0
+        MaxIndexingCapacityInOcu: !Ref SearchMaxOcu
+        MaxSearchCapacityInOcu: !Ref SearchMaxOcu
 
   Collection:
     Type: AWS::OpenSearchServerless::Collection

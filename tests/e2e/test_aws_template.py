@@ -342,3 +342,18 @@ def test_only_the_writer_has_the_registries_grant_and_secret():
     told = [name for name, function in functions.items() if "user:password" in json.dumps(function)]
     assert allowed == told == ["Writer"]
     assert template()["Parameters"]["RegistrySecret"]["NoEcho"]
+
+
+def test_the_collection_is_capped_and_a_new_cap_replaces_nothing():
+    default, smaller = Stack("tidemark"), Stack("tidemark", SearchMaxOcu=2)
+    groups = [stack.properties("CollectionGroup") for stack in (default, smaller)]
+    for group, most in zip(groups, (8, 2), strict=True):
+        limits = group.pop("CapacityLimits")
+        for kind in ("Indexing", "Search"):
+            assert int(limits[f"Min{kind}CapacityInOcu"]) == 0
+            assert int(limits[f"Max{kind}CapacityInOcu"]) == most
+        # CloudFormation replaces a group to change any of these.
+        assert group == {"Name": "tidemark", "Generation": "NEXTGEN", "StandbyReplicas": "ENABLED"}
+    assert default.properties("Collection") == smaller.properties("Collection")
+    with pytest.raises(ValueError, match="SearchMaxOcu"):
+        Stack("tidemark", SearchMaxOcu=3)
