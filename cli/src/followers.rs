@@ -57,7 +57,9 @@ pub async fn catch_up(ports: &SearchPorts, lake: &Lake, index: &IndexConfig) -> 
             .await?
             .status
         {
-            SyncStatus::CaughtUp | SyncStatus::NoTable => return Ok(()),
+            SyncStatus::CaughtUp | SyncStatus::NoTable | SyncStatus::AwaitingVectors => {
+                return Ok(());
+            }
             SyncStatus::Busy => lake.clock().sleep(BUSY_POLL).await,
             SyncStatus::OutOfTime => turn *= 2,
         }

@@ -155,6 +155,8 @@ impl Gathering<'_> {
             "watermark": lag.watermark.map(rfc3339),
             "snapshots_behind": lag.snapshots,
             "lag_seconds": lag.since.map_or(0, |oldest| self.age(oldest)),
+            "awaiting_vectors": lag.awaiting_vectors,
+            "awaiting_vectors_since": lag.awaiting_vectors_since.map(rfc3339),
             "dead_letters": Refusals::read(self.lake, index).await?.chunks.len(),
         }))
     }

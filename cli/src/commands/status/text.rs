@@ -22,6 +22,7 @@ pub fn show(output: Output, lines: &[Value]) -> Result<()> {
     section(&["view"], view)?;
     section(&["table", "view"], files)?;
     section(&["index"], index)?;
+    lines.iter().filter_map(awaited_vectors).try_for_each(|line| print(line.as_bytes()))?;
     let letters = lines.iter().filter(|line| line["kind"] == "dead_letters");
     letters.map(dead_letters).try_for_each(|line| print(line.as_bytes()))
 }
@@ -90,6 +91,16 @@ fn index(line: &Value) -> Value {
         "lag": duration(&line["lag_seconds"]),
         "dead_letters": line["dead_letters"],
     })
+}
+
+fn awaited_vectors(line: &Value) -> Option<String> {
+    let since = line["awaiting_vectors_since"].as_str()?;
+    Some(format!(
+        "index {}: up to {} chunks await their vectors, and only keywords find them; \
+         the embedding model stopped answering at {since}\n\n",
+        cell(&line["name"]),
+        line["awaiting_vectors"]
+    ))
 }
 
 fn dead_letters(line: &Value) -> String {

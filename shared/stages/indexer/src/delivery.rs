@@ -10,8 +10,9 @@ use crate::dead_letters::DeadLetters;
 use crate::digest::Digest;
 use crate::embedding::{Calls, Embedded};
 use crate::lease::Stop;
+use crate::row::row_of;
 use crate::run::Run;
-use crate::state::{Condition, Generation};
+use crate::state::{Condition, Generation, Rows};
 use crate::{Progress, backoff};
 
 impl Run<'_> {
@@ -34,15 +35,19 @@ impl Run<'_> {
         }
         let dead_letters = DeadLetters::new(&self.indexer.lake, name);
         if generation.recipe.model == self.indexer.embedder.model() {
+            let (mut refused, mut owed) = (BTreeSet::new(), Rows::new());
             for entries in batch.entries.chunks_mut(batch::CHUNKS) {
-                self.add_vectors(entries).await?;
+                refused.extend(self.add_vectors(entries).await?);
             }
-            for entry in batch.entries.iter().filter(|entry| entry.vector.is_none()) {
-                dead_letters
-                    .add(&entry.chunk, "the embedding model refused the text", true)
-                    .await?;
-                self.report.dead_letters += 1;
+            for IndexEntry { chunk, .. } in batch.entries.iter().filter(|it| it.vector.is_none()) {
+                if refused.contains(&Digest::of(&[&chunk.text])) {
+                    dead_letters.add(chunk, "the embedding model refused the text", true).await?;
+                    self.report.dead_letters += 1;
+                } else if let Some(row) = row_of(&chunk.id) {
+                    *owed.entry(row).or_default() += 1;
+                }
             }
+            self.owe_vectors(name, owed).await?;
         } else if !batch.entries.is_empty() {
             self.record(name, |generation| generation.condition = Condition::LacksVectors).await?;
         }
@@ -57,7 +62,8 @@ impl Run<'_> {
         Ok(())
     }
 
-    async fn add_vectors(&mut self, entries: &mut [IndexEntry]) -> Result<(), Stop> {
+    /// Gives the texts that the model refused. In an outage, only kept vectors are added.
+    async fn add_vectors(&mut self, entries: &mut [IndexEntry]) -> Result<Vec<Digest>, Stop> {
         let indexer = self.indexer;
         let digests: Vec<Digest> =
             entries.iter().map(|entry| Digest::of(&[&entry.chunk.text])).collect();
@@ -70,8 +76,10 @@ impl Run<'_> {
         let calls = Calls::new(indexer);
         let on_progress = self.on_progress;
         let on_each = || on_progress(Progress::Embedded);
-        let Embedded { vectors: paid, refused, error } =
-            calls.embed_all(&missing, self.lease.deadline(), &on_each).await;
+        let asked = if self.outage.is_some() { &[] } else { &missing[..] };
+        let Embedded { vectors: paid, refused, outage, error } =
+            calls.embed_all(asked, self.lease.deadline(), &on_each).await;
+        self.outage = self.outage.take().or(outage);
 
         indexer.kept.keep(&paid).await?;
         self.report.embedded += paid.len() as u64;
@@ -80,7 +88,7 @@ impl Run<'_> {
         self.report.embedded_characters +=
             paid.iter().map(|(id, _)| lengths[id] as u64).sum::<u64>();
         error.map_or(Ok(()), Err)?;
-        if paid.len() + refused.len() < missing.len() {
+        if self.outage.is_none() && paid.len() + refused.len() < missing.len() {
             return Err(Stop::OutOfTime);
         }
         self.lease.renew_if_due().await?;
@@ -95,7 +103,7 @@ impl Run<'_> {
         }
         let with_vector = entries.iter().filter(|entry| entry.vector.is_some()).count();
         self.report.reused += (with_vector - paid_count) as u64;
-        Ok(())
+        Ok(refused)
     }
 
     /// Sends the items that failed again, for as long as some get through.

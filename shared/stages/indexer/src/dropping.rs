@@ -8,6 +8,7 @@ use crate::cursors::Cursors;
 use crate::dead_letters::DeadLetters;
 use crate::state::State;
 use crate::state_file::StateFile;
+use crate::vector_debt::VectorDebt;
 
 impl Indexer {
     /// The indexes that a lake has, whatever its config says.
@@ -36,6 +37,7 @@ impl Indexer {
         for generation in file.update(retire_all).await? {
             self.search_index.remove(&generation).await?;
             DeadLetters::new(&self.lake, &generation).clear().await?;
+            VectorDebt::new(&self.lake, &generation).clear().await?;
         }
         self.lake.store().delete(&[Cursors::url(&self.lake, name), file.url]).await
     }

@@ -62,12 +62,13 @@ impl Indexer {
         first_error.map_or(Ok(IndexerResponse { indexes }), Err)
     }
 
-    /// How long the oldest commit has waited that one of the event's indexes does not have.
+    /// How long the oldest commit has waited that one of the event's indexes does not have in full.
     pub async fn lag(&self, indexes: &[IndexConfig], event: &Value) -> SignedDuration {
         let mut longest = SignedDuration::ZERO;
         for index in concerned(indexes, event) {
             // The sync reads the same, and reports the error.
-            if let Ok(Lag { since: Some(since), .. }) = Lag::read(&self.lake, index).await {
+            let Ok(lag) = Lag::read(&self.lake, index).await else { continue };
+            for since in lag.since.into_iter().chain(lag.awaiting_vectors_since) {
                 longest = longest.max(self.lake.clock().now().duration_since(since));
             }
         }

@@ -1,8 +1,9 @@
 //! Keeps a search index equal to its table, and searches it.
 //!
 //! A sync goes `handler` → `sync` → `lease` → `run` → `plan` → `source` → `row` → `chunking` →
-//! `batch` → `delivery`, which takes vectors from `kept` or `embedding`. `state` is all that it
-//! remembers. A search goes `search_function` → `search` → `fusion`.
+//! `batch` → `delivery`, which takes vectors from `kept` or `embedding`. `late_vectors` makes up for an
+//! outage of the model. `state` and `vector_debt` are all that it remembers.
+//! A search goes `search_function` → `search` → `fusion`.
 //!
 //! Depends on the ports, the config and the lake, on `records` for times and on `words`, and on no
 //! model or search engine.

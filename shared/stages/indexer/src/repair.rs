@@ -8,6 +8,7 @@ use crate::lease::Stop;
 use crate::run::Run;
 use crate::source::Source;
 use crate::state::{Generation, Rows, State, Straggler};
+use crate::vector_debt::VectorDebt;
 
 impl Run<'_> {
     pub(crate) async fn remove_old_generations(&mut self) -> Result<(), Stop> {
@@ -20,6 +21,7 @@ impl Run<'_> {
         for name in self.state.retired.iter().chain(written_late) {
             self.indexer.search_index.remove(name).await?;
             DeadLetters::new(&self.indexer.lake, name).clear().await?;
+            VectorDebt::new(&self.indexer.lake, name).clear().await?;
         }
         let forget = |state: &mut State| {
             state.retired.clear();

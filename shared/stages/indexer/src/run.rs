@@ -10,6 +10,7 @@ use tidemark_ports::Error;
 
 use crate::batch::Batch;
 use crate::cursors::Cursors;
+use crate::embedding::Outage;
 use crate::lease::{Lease, Stop};
 use crate::plan::{Plan, next_stop, watermark_at};
 use crate::recipe::{Recipe, warnings};
@@ -29,6 +30,8 @@ pub(crate) struct Run<'a> {
     pub next_pause: Timestamp,
     /// The predecessor has seen a later table than the build has.
     pub is_overtaken: bool,
+    /// Once there is one, the run writes rows without asking for their vectors.
+    pub outage: Option<Outage>,
     published: Option<Cursors>,
 }
 
@@ -49,6 +52,7 @@ impl<'a> Run<'a> {
             state: State::default(),
             next_pause: Timestamp::MAX,
             is_overtaken: false,
+            outage: None,
             published: None,
         }
     }
@@ -62,6 +66,7 @@ impl<'a> Run<'a> {
         let source = Source::new(&self.indexer.lake, &table, &recipe)?;
 
         let name = self.choose_generation(&table, recipe, rebuild).await?;
+        self.probe_model().await?;
         self.update_predecessor(&table).await?;
         self.follow(&source, &name).await?;
         // Taking over now would bring deleted rows back. The next round closes the gap.
@@ -69,14 +74,15 @@ impl<'a> Run<'a> {
             return Ok(());
         }
 
-        if let (Some(built), Some(_)) = (&self.state.building, &self.state.serving) {
-            self.lease.wait_until(built.visible_at()).await?;
-        }
-        if self.state.building.is_some() {
+        if self.state.building.is_some() && !self.is_worse_than_predecessor().await? {
+            if let (Some(built), Some(_)) = (&self.state.building, &self.state.serving) {
+                self.lease.wait_until(built.visible_at()).await?;
+            }
             self.update(State::promote).await?;
         }
         self.remove_old_generations().await?;
-        self.repair(&source, &name).await
+        self.repair(&source, &name).await?;
+        self.add_late_vectors(&source, &name).await
     }
 
     async fn choose_generation(

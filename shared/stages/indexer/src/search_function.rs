@@ -12,7 +12,7 @@ use tidemark_ports::{Result, rfc3339};
 use crate::search::{REFUSED, Unanswered};
 use crate::search_request::SearchRequest;
 use crate::state_file::StateFile;
-use crate::{Answer, Indexer};
+use crate::{Answer, Indexer, Shortfall};
 
 const POLL_EVERY: SignedDuration = SignedDuration::from_millis(250);
 /// A wait ends this long before the function would, to leave time for the search.
@@ -53,7 +53,13 @@ impl HttpResponse {
 impl Answer {
     /// As the command and the function print it.
     pub fn to_json(&self, query: &str) -> Value {
-        json!({"query": query, "watermark": self.watermark.map(rfc3339), "hits": self.hits})
+        let mut object =
+            json!({"query": query, "watermark": self.watermark.map(rfc3339), "hits": self.hits});
+        if let Some(shortfall) = &self.shortfall {
+            object["keyword_only"] = matches!(shortfall, Shortfall::KeywordOnly(_)).into();
+            object["warning"] = shortfall.to_string().into();
+        }
+        object
     }
 }
 

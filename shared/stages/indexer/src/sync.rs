@@ -6,6 +6,7 @@ use tidemark_config::IndexConfig;
 use tidemark_ports::{Error, Result};
 
 use crate::Indexer;
+use crate::embedding::Outage;
 use crate::lease::{Lease, Stop};
 use crate::recipe::Recipe;
 use crate::run::Run;
@@ -68,6 +69,8 @@ pub enum SyncStatus {
     NoTable,
     Busy,
     OutOfTime,
+    /// Keywords find every row, but the model is throttled. A later sync adds the vectors.
+    AwaitingVectors,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -101,6 +104,17 @@ impl Indexer {
         report: &mut SyncReport,
         on_progress: &(dyn Fn(Progress) + Sync),
     ) -> Result<()> {
+        let other = self.for_index(index).await?;
+        other.as_deref().unwrap_or(self).sync_with_model(index, options, report, on_progress).await
+    }
+
+    async fn sync_with_model(
+        &self,
+        index: &IndexConfig,
+        options: SyncOptions,
+        report: &mut SyncReport,
+        on_progress: &(dyn Fn(Progress) + Sync),
+    ) -> Result<()> {
         let SyncOptions { effort, mut when_busy, deadline } = options;
         let (file, clock) = (StateFile::new(&self.lake, &index.name), self.lake.clock());
         let mut rebuild = match effort {
@@ -109,6 +123,7 @@ impl Indexer {
             Effort::Rebuild => true,
         };
         let (mut has_waited, mut was_lost) = (false, false);
+        let mut outage = None;
 
         // The table is looked at again after each release. That covers the notices of all who
         // found the lease taken and left.
@@ -126,6 +141,12 @@ impl Indexer {
                 )
             {
                 break SyncStatus::CaughtUp;
+            }
+            if !rebuild
+                && outage.is_some()
+                && state.lacks_only_vectors(table.metadata().current_snapshot_id())
+            {
+                break SyncStatus::AwaitingVectors;
             }
             if deadline.is_some_and(|deadline| clock.now() >= deadline) {
                 break SyncStatus::OutOfTime;
@@ -150,6 +171,7 @@ impl Indexer {
 
             let mut run = Run::new(self, index, lease, report, on_progress);
             let outcome = run.catch_up(std::mem::take(&mut rebuild)).await;
+            outage = run.outage.take();
             let released = run.lease.release().await;
             match outcome {
                 Ok(()) | Err(Stop::Evicted | Stop::OutOfTime) => released?,
@@ -163,6 +185,23 @@ impl Indexer {
                 Err(Stop::Failed(error)) => return Err(error),
             }
         };
+        match outage.filter(|_| report.status != SyncStatus::CaughtUp) {
+            Some(outage) => self.tell_of(&outage, index),
+            None => Ok(()),
+        }
+    }
+
+    /// A quota is waited for, but a model that fails needs someone to look.
+    fn tell_of(&self, outage: &Outage, index: &IndexConfig) -> Result<()> {
+        let message = format!(
+            "{}; keywords find the new rows of index {:?}, and a later sync adds their vectors",
+            outage.describe(&self.embedder.model().name),
+            index.name
+        );
+        match outage {
+            Outage::Throttled => tracing::warn!("{message}"),
+            Outage::Failing { .. } => return Err(Error::failed(message)),
+        }
         Ok(())
     }
 

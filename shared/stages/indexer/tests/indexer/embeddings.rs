@@ -67,17 +67,15 @@ async fn throttled_calls_are_made_again() {
 
 #[tokio::test]
 async fn what_was_paid_for_before_a_failure_is_kept() {
-    for failure in [Ok(Embedding::Throttled), Err(Error::failed("denied"))] {
-        let world = World::new().await;
-        world.model.behave(move |text| (text == "word7").then(|| failure.clone()));
-        world.append(&numbered(0..10)).await;
-        assert!(world.try_sync(Default::default()).await.is_err());
-        assert_eq!(world.watermark().await, None);
+    let world = World::new().await;
+    world.model.behave(|text| (text == "word7").then(|| Err(Error::failed("denied"))));
+    world.append(&numbered(0..10)).await;
+    assert!(world.try_sync(Default::default()).await.is_err());
+    assert_eq!(world.watermark().await, None);
 
-        world.model.behave(|_| None);
-        world.sync().await;
-        assert_eq!(world.model.calls_paid(), 10);
-    }
+    world.model.behave(|_| None);
+    world.sync().await;
+    assert_eq!(world.model.calls_paid(), 10);
 }
 
 #[tokio::test]
@@ -128,11 +126,12 @@ async fn a_text_that_always_fails_is_a_dead_letter_even_amid_throttling() {
 
 #[tokio::test]
 async fn a_model_that_fails_on_every_text_makes_no_dead_letter() {
-    for answer in [failure(), Embedding::Refused, Embedding::Throttled] {
+    for answer in [failure(), Embedding::Refused] {
         let world = World::new().await;
         world.model.behave(move |_| Some(Ok(answer.clone())));
         world.append(&["a|ebb", "b|flood"]).await;
         assert!(world.try_sync(Default::default()).await.is_err());
+        assert_eq!(world.keys("ebb").await, ["a"]);
 
         world.model.behave(|_| None);
         assert_eq!(world.sync().await.embedded, 2);
