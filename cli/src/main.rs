@@ -2,7 +2,13 @@
 
 // What only the parts that are left out would use.
 #![cfg_attr(
-    not(all(feature = "aws", feature = "load", feature = "search", feature = "sql")),
+    not(all(
+        feature = "aws",
+        feature = "load",
+        feature = "mcp",
+        feature = "search",
+        feature = "sql"
+    )),
     allow(dead_code)
 )]
 
@@ -29,7 +35,13 @@ mod text;
 mod thread;
 #[cfg(feature = "sql")]
 mod views;
-#[cfg(not(all(feature = "aws", feature = "load", feature = "search", feature = "sql")))]
+#[cfg(not(all(
+    feature = "aws",
+    feature = "load",
+    feature = "mcp",
+    feature = "search",
+    feature = "sql"
+)))]
 mod without;
 
 use std::process::ExitCode;
@@ -74,7 +86,7 @@ enum Command {
     Ingest(ingest::Arguments),
     /// Write a Kinesis stream to its tables and indexes, until caught up
     Drain(drain::Arguments),
-    /// Write text, Markdown, HTML and PDF files to a document table
+    /// Write text, Markdown, HTML, PDF and Office files to a document table
     #[cfg(feature = "load")]
     Load(commands::load::Arguments),
     #[cfg(not(feature = "load"))]
@@ -108,6 +120,12 @@ enum Command {
     Changes(changes::Arguments),
     /// Print an index's best chunks for a query
     Search(search::Arguments),
+    /// Give an agent read-only tools: a Model Context Protocol server on standard input and output
+    #[cfg(feature = "mcp")]
+    Mcp(commands::mcp::Arguments),
+    #[cfg(not(feature = "mcp"))]
+    #[command(hide = true)]
+    Mcp(without::Arguments),
     /// Sync, rebuild, verify or drop a search index
     #[command(subcommand)]
     Index(index::Action),
@@ -172,6 +190,10 @@ async fn run(setup: &Setup, command: Command) -> Result<ExitCode> {
         Command::Sql(arguments) => return commands::sql::run(setup, arguments).await,
         Command::Changes(arguments) => changes::run(setup, arguments).await?,
         Command::Search(arguments) => search::run(setup, arguments).await?,
+        #[cfg(not(feature = "mcp"))]
+        Command::Mcp(_) => return Err(without::lacks("mcp", "`mcp`")),
+        #[cfg(feature = "mcp")]
+        Command::Mcp(arguments) => return commands::mcp::run(setup, arguments).await,
         Command::Index(action) => return index::run(setup, action).await,
         Command::Status(arguments) => return status::run(setup, arguments).await,
         Command::Check(arguments) => return check::run(setup, arguments).await,

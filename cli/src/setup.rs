@@ -140,12 +140,26 @@ impl Setup {
 
     pub async fn lake(&self) -> Result<Lake> {
         if self.names_a_missing_folder()? {
-            return Err(Error::config(format!(
-                "there is no lake in {:?}; `tidemark ingest` makes one, and --lake names another",
-                self.lake
-            )));
+            return Err(self.no_lake());
         }
         self.lake_to_write().await
+    }
+
+    /// For a run that must write nothing: opening a folder makes a lake of it.
+    pub fn require_existing_lake(&self) -> Result<()> {
+        let exists = self.is_on_aws()
+            || match self.catalog {
+                Some(_) => self.folder()?.is_dir(),
+                None => tidemark_local::holds_lake(self.folder()?),
+            };
+        if exists { Ok(()) } else { Err(self.no_lake()) }
+    }
+
+    fn no_lake(&self) -> Error {
+        Error::config(format!(
+            "there is no lake in {:?}; `tidemark ingest` makes one, and --lake names another",
+            self.lake
+        ))
     }
 
     pub fn writer(lake: &Lake, config: &Arc<Config>) -> Result<Writer> {

@@ -12,12 +12,15 @@ pub mod drain;
 pub mod drop_table;
 pub mod erase;
 pub mod index;
+mod index_eval;
 pub mod ingest;
 pub mod init;
 pub mod invoke;
 #[cfg(feature = "load")]
 pub mod load;
 pub mod maintain;
+#[cfg(feature = "mcp")]
+pub mod mcp;
 pub mod rebuild;
 pub mod rollback;
 pub mod scan;

@@ -47,18 +47,11 @@ async fn fill_in(row: &mut Value, lake: &Lake, name: &TableName) -> Result<bool>
     Ok(true)
 }
 
-/// Glue lists a whole account's tables, most of which are none of our business.
 pub async fn our_tables(setup: &Setup, config: &Config, lake: &Lake) -> Result<Vec<TableName>> {
-    let is_shared = setup.is_on_aws() && lake.catalog().mode() == CatalogMode::Pointer;
-    let is_in_lake = |pointer: Pointer| pointer.metadata_location.starts_with(&lake.url(""));
     let (mut ours, mut denied) = (Vec::new(), Vec::new());
     for name in lake.catalog().list().await? {
-        if !is_shared || is_configured(config, &name) {
-            ours.push(name);
-            continue;
-        }
-        match lake.catalog().load(&name).await {
-            Ok(pointer) => ours.extend(pointer.is_some_and(is_in_lake).then_some(name)),
+        match is_ours(setup, config, lake, &name).await {
+            Ok(is_ours) => ours.extend(is_ours.then_some(name)),
             Err(error) if error.is_denial() => denied.push(error),
             // It may be ours, and the caller reports it if it fails again.
             Err(_) => ours.push(name),
@@ -71,6 +64,20 @@ pub async fn our_tables(setup: &Setup, config: &Config, lake: &Lake) -> Result<V
         );
     }
     Ok(ours)
+}
+
+/// Glue holds a whole account's tables, most of which are none of our business.
+pub async fn is_ours(
+    setup: &Setup,
+    config: &Config,
+    lake: &Lake,
+    name: &TableName,
+) -> Result<bool> {
+    let is_shared = setup.is_on_aws() && lake.catalog().mode() == CatalogMode::Pointer;
+    let is_in_lake = |pointer: Pointer| pointer.metadata_location.starts_with(&lake.url(""));
+    Ok(!is_shared
+        || is_configured(config, name)
+        || lake.catalog().load(name).await?.is_some_and(is_in_lake))
 }
 
 fn is_configured(config: &Config, name: &TableName) -> bool {

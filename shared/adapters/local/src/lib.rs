@@ -28,6 +28,10 @@ pub fn lake(folder: &Path) -> Result<Lake> {
     Ok(Lake::new(&root, Arc::new(FolderStore), Arc::new(catalog), Arc::new(SystemClock)))
 }
 
+pub fn holds_lake(folder: &Path) -> bool {
+    folder.join(CATALOG_FILE).metadata().is_ok_and(|catalog| catalog.len() > 0)
+}
+
 /// Goes by the path that the tables will record: from the root, and with links followed.
 fn check_path(folder: &Path) -> Result<()> {
     let absolute = std::path::absolute(folder).unwrap_or_else(|_| folder.to_owned());
