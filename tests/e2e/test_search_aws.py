@@ -385,3 +385,11 @@ def test_an_index_of_the_first_layout_answers_and_is_replaced_with_nothing_embed
     assert name not in site.collection.indexes()
     assert site.keys(*ranged) == ["c"]
     assert site.hits("rising", "--mode", "keyword")[0]["heading"] == "Tides"
+
+
+@EVERY_TARGET
+def test_hybrid_search_lifts_the_hit_that_is_like_the_best_one(site):
+    site.write(best="tides moon moon", kin="moon", stray="knead the dough and then bake it")
+    site.sync()
+    assert site.keys("the tides", "--mode", "vector") == ["best", "stray", "kin"]
+    assert site.keys("the tides") == ["best", "kin", "stray"]

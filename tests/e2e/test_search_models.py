@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import struct
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,6 +12,7 @@ from huggingface_hub import hf_hub_download
 from search_targets import open_target
 from standins import bedrock
 from standins.http_server import HttpServer, Response
+from tiny_models import SIZE, write_model
 
 #: The default model's weights, as sentence-transformers saves them.
 NAME = "sentence-transformers/all-MiniLM-L6-v2"
@@ -92,6 +94,26 @@ def test_a_folder_with_onnx_is_found_beside_the_config_and_gets_its_prompts(docs
     docs("index", "sync", "docs", *elsewhere)
     prompted = cosines(docs, "docs", "what causes tides", *elsewhere)
     assert prompted["tides"] == pytest.approx(plain["hits"][0]["score"], abs=1e-3)
+
+
+#: The vectors' first halves are those of sentence-transformers 5.3, on PyTorch.
+@pytest.mark.parametrize(
+    ("saved_as", "expected"),
+    [
+        (("mpnet", "max_tokens", 32, ""), [-0.04591, -0.67986, 0.58823, -0.09359]),
+        (("xlm-roberta", "lasttoken", 16, "roberta."), [-0.16101, 0.29911, 0.30712, 0.55828]),
+        (("bert", "cls_token", 32, "bert."), [-0.33178, 0.23866, 0.32231, 0.403]),
+    ],
+)
+def test_each_kind_of_network_and_pooling_gives_the_references_vector(tidemark, saved_as, expected):
+    write_model(tidemark.folder, *saved_as)
+    shutil.copy(hf_hub_download(NAME, "tokenizer.json"), tidemark.folder)
+    row = {"text": "Waves break on the shore. " * 25 + "The end."}
+    tidemark("ingest", "-", "--table", "kb.docs", stdin=json.dumps(row))
+    assert sync(tidemark, ".") == 1
+    [kept] = tidemark.folder.glob(f"lake/indexes/embeddings/*/{SIZE}/*")
+    vector = struct.unpack(f"<{SIZE}f", kept.read_bytes()[-4 * SIZE :])
+    assert vector[:4] == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_model_that_cannot_be_used_is_named_with_the_cause(docs, folder):

@@ -1,4 +1,4 @@
-"""Bedrock's `InvokeModel` for Titan's and Cohere's embedding models: their checks, with made-up vectors.
+"""Bedrock's `InvokeModel` for Titan's and Cohere's models: their checks, with made-up vectors.
 
 Point AWS_ENDPOINT_URL_BEDROCK_RUNTIME at `url`. Texts that share words get similar vectors.
 """
