@@ -8,6 +8,9 @@ use tidemark_ports::Chunk;
 /// Ends each page.
 const FORM_FEED: char = '\u{c}';
 const MAX_HEADING_CHARACTERS: usize = 200;
+/// Of a query, enough to choose a page by.
+const QUERY_CHARACTERS: usize = 1000;
+const SHORTEST_STEM: usize = 3;
 
 pub(crate) struct Places {
     /// Each with the byte that it starts at.
@@ -40,14 +43,25 @@ pub(crate) fn page_for(chunk: &Chunk, query: &str) -> Option<u32> {
     if !chunk.text.contains(FORM_FEED) {
         return Some(first);
     }
-    let wanted = BTreeSet::from_iter(tidemark_words::of_query(query));
-    // Long words say more than "the" does.
+    let query: String = query.chars().take(QUERY_CHARACTERS).collect();
+    let wanted = BTreeSet::from_iter(tidemark_words::of_query(&query));
     let weight = |page: &str| -> usize {
         let words = BTreeSet::from_iter(tidemark_words::of_document(page));
-        words.intersection(&wanted).map(String::len).sum()
+        wanted.iter().map(|word| shared_start(word, &words)).sum()
     };
     let pages = (first..).zip(chunk.text.split(FORM_FEED));
     pages.min_by_key(|(_, page)| std::cmp::Reverse(weight(page))).map(|(number, _)| number)
+}
+
+/// How many characters of `word` one of `words` begins with. Stems are the search engine's to
+/// take, and this stands in for them. It also makes long words count for more than "the".
+fn shared_start(word: &String, words: &BTreeSet<String>) -> usize {
+    let neighbours =
+        [words.range::<String, _>(..word).next_back(), words.range::<String, _>(word..).next()];
+    let shared =
+        |other: &String| word.chars().zip(other.chars()).take_while(|(a, b)| a == b).count();
+    let longest = neighbours.into_iter().flatten().map(shared).max().unwrap_or(0);
+    if longest >= SHORTEST_STEM || words.contains(word) { longest } else { 0 }
 }
 
 fn headings(text: &str) -> Vec<(usize, String)> {

@@ -50,7 +50,7 @@ async fn a_hit_names_the_page_of_its_words_however_the_text_is_cut() {
     let text = pages.map(|page| format!("{page}\n\u{c}\n")).concat();
     for chunk_size in [0, 12, 40] {
         let world = indexed(&text, chunk_size).await;
-        for (word, page) in [("alpha", 2), ("beta", 5), ("the gamma", 6)] {
+        for (word, page) in [("alpha", 2), ("betas", 5), ("the gamma", 6)] {
             assert_eq!(place(&world, word).await.1, Some(page), "{word} at {chunk_size}");
         }
     }
