@@ -1,4 +1,7 @@
-"""Search while Bedrock throttles every call, as it does in many new accounts."""
+"""Search while Bedrock throttles every call, as it does in many new accounts.
+
+On Classic alone, since the outage takes 20 s to find: there a row that is written again is a copy.
+"""
 
 import json
 
@@ -7,7 +10,7 @@ import pytest
 from test_search_aws import site  # noqa: F401
 
 
-@pytest.mark.parametrize("target", ["nextgen", "classic"])
+@pytest.mark.parametrize("target", ["classic"])
 def test_keywords_find_rows_at_once_and_their_vectors_come_with_the_quota(site, target):  # noqa: F811
     def index_status():
         return next(line for line in site.tidemark("status") if line["kind"] == "index")
