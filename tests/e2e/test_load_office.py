@@ -222,6 +222,36 @@ Comment on D4: Ask first
 | --- |"""
 
 
+def stacked():
+    book = openpyxl.Workbook()
+    fees = [["Plan", "Fee"], ["Sea", 9], [], ["Lake", "free"], [], ["Bay", 5], []]
+    staff = [["Staff"], [], ["Name", "Port"], ["Al", "Oslo"], [], ["Bo", "Kiel"], []]
+    for row in [*fees, *staff, ["Boat", "Flag"], ["Eir", "Norway"]]:
+        book.active.append(row)
+    book.active["A15"].font = book.active["B15"].font = Font(bold=True)
+    return saved(book)
+
+
+STACKED = """# Sheet
+
+| Plan | Fee |
+| --- | --- |
+| Sea | 9 |
+| Lake | free |
+| Bay | 5 |
+
+Staff
+
+| Name | Port |
+| --- | --- |
+| Al | Oslo |
+| Bo | Kiel |
+
+| Boat | Flag |
+| --- | --- |
+| Eir | Norway |"""
+
+
 def written(fill):
     file = io.BytesIO()
     with xlsxwriter.Workbook(file, {"in_memory": True}) as book:
@@ -262,6 +292,7 @@ READABLE = {
     "values.xlsx": (values(), "values", VALUES_TEXT),
     "mac.xlsx": (values(CALENDAR_MAC_1904), "mac", VALUES_TEXT),
     "prices.xlsx": (prices(), "Price list", PRICES),
+    "stacked.xlsx": (stacked(), "stacked", STACKED),
     "calculated.xlsx": (
         written(calculated),
         "calculated",

@@ -35,6 +35,7 @@ PAGES = {
     "a shadow": (line(TEXT, 699, x=73) + line(TEXT, 700), TEXT),
     "a paragraph twice": (wrapped("One", "Two") * 2, "One\nTwo"),
     "one word again": (line(TEXT, 700) + line("fees", 700, x=86.1), TEXT),
+    "some letters first": (line("A", 700) + line("f", 700, x=85.9) + line(TEXT, 700), TEXT),
     "backed up": (kerned(b"(A) 650 (All) 430 (ll)"), "All"),
     "another number on top": (line("1000", 700) + line("1500", 700), "1000 1500"),
     "equal lines": (wrapped("Yes", "Yes"), "Yes\nYes"),

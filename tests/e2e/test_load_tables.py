@@ -105,9 +105,9 @@ def as_slide(grid, _):
 
 
 def as_sheet(grid, _):
-    """Under a row that numbers the columns, since empty ones are left out."""
+    """Under a row that names the columns, since empty ones are left out."""
     book = openpyxl.Workbook()
-    book.active.append(range(grid.width))
+    book.active.append([f"c{column}" for column in range(grid.width)])
     for cell in grid.cells:
         (top, left), (bottom, right) = (cell.row, cell.column), cell.last()
         book.active.cell(top + 2, left + 1, " |\n".join(cell.words()))
@@ -151,6 +151,14 @@ PAGES = {
     "struck": (
         "<tr><th>A<th>B<tr style='text-decoration:line-through'><td>1<td>2",
         table_of("| A | B |", "| ~~1~~ | ~~2~~ |"),
+    ),
+    "headings of rows": (
+        "<tr><th>Year<th>Fee<tr><th rowspan=2>2025<tr><td>1",
+        table_of("| Year | Fee |", "| 2025 | |", "| | 1 |"),
+    ),
+    "a section in a cell": (
+        "<tr><td><h2>Sea</h2>plan<td>Lake<tr><td>9<td>5",
+        table_of("| ## Sea plan | Lake |", "| 9 | 5 |"),
     ),
     "layout": ("<tr><td>Menu<td><h1>Rules</h1><p>Be kind.", "Menu\n\n# Rules\n\nBe kind."),
 }

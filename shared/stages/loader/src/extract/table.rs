@@ -10,7 +10,6 @@ use super::markdown;
 
 /// A few wide and tall cells can ask for any number of empty ones.
 const MAX_PLACES: usize = 5_000_000;
-const MAX_GUESSED_HEADER_ROWS: usize = 3;
 const RULE: &str = "---";
 /// Stands for a heading that began in a column to the left.
 const SAME_HEADING: &str = "…";
@@ -97,17 +96,17 @@ impl Table {
     }
 
     fn header_rows(&self, width: usize) -> usize {
-        let groups_the_next = |row: &&Vec<Cell>| {
-            let has_corner = row.iter().any(|cell| cell.column == 0 && !cell.is_blank());
-            row.iter().any(|cell| (2..width).contains(&cell.width) && !cell.is_blank())
-                && (!has_corner || row.iter().any(|cell| cell.spans_rows))
+        let row = |number: usize| self.rows.get(number).into_iter().flatten();
+        let has_corner = |number| row(number).any(|cell| cell.column == 0 && !cell.is_blank());
+        let groups_the_next = |number| {
+            row(number).any(|cell| (2..width).contains(&cell.width) && !cell.is_blank())
+                && (!has_corner(number) || row(number).any(|cell| cell.spans_rows))
         };
         match self.header {
             Header::Rows(count) => count,
-            Header::Unmarked => {
-                let groups = self.rows.iter().take_while(groups_the_next).count();
-                (groups + 1).min(MAX_GUESSED_HEADER_ROWS)
-            }
+            Header::Unmarked if !groups_the_next(0) => 1,
+            Header::Unmarked if groups_the_next(1) && !has_corner(2) => 3,
+            Header::Unmarked => 2,
         }
     }
 }

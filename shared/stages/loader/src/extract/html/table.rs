@@ -97,15 +97,22 @@ fn header(nodes: &[Vec<Node<'_>>], rows: &[Vec<Cell>]) -> Header {
         0 if first_cell.is_some_and(is_th) => Header::Rows(0),
         0 => Header::Unmarked,
         count if count == rows.len() => Header::Unmarked,
-        count => Header::Rows(count),
+        // A heading that reaches down into the body heads its rows.
+        count => {
+            let ends_there = |row: &Vec<Cell>| row.iter().all(|cell| !cell.spans_rows);
+            Header::Rows(rows[..count].iter().rposition(ends_there).map_or(1, |last| last + 1))
+        }
     }
 }
 
-/// Older pages and e-mails arrange their sections in a table.
+/// Older pages and e-mails arrange their sections in a table, of which one row has columns.
 fn is_layout(table: &Node<'_>, nodes: &[Vec<Node<'_>>], rows: &[Vec<Cell>]) -> bool {
     let has_section = |cell: &Cell| cell.text.lines().rev().skip(1).any(markdown::is_heading);
+    let has_columns = |row: &&Vec<Cell>| row.iter().filter(|cell| !cell.is_blank()).count() > 1;
     table.attr("role").is_some_and(|role| matches!(role.trim(), "presentation" | "none"))
-        || (!nodes.iter().flatten().any(is_th) && rows.iter().flatten().any(has_section))
+        || (!nodes.iter().flatten().any(is_th)
+            && rows.iter().filter(has_columns).count() <= 1
+            && rows.iter().flatten().any(has_section))
 }
 
 fn is_th(node: &Node<'_>) -> bool {

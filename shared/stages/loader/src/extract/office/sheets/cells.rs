@@ -16,9 +16,17 @@ pub(super) struct Cells {
     counts_from_1904: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Value,
+    Text,
+    BoldText,
+}
+
 struct Style {
     format: NumberFormat,
     is_struck: bool,
+    is_bold: bool,
 }
 
 impl Cells {
@@ -36,6 +44,14 @@ impl Cells {
             counts_from_1904: workbook.at("workbookPr").and_then(|it| it.flag("date1904"))
                 == Some(true),
         })
+    }
+
+    pub(super) fn kind(&self, cell: &Element) -> Kind {
+        match (cell.attribute("t"), self.styles.get(cell.number("s").unwrap_or(0))) {
+            (None | Some("n" | "d" | "b" | "e"), _) => Kind::Value,
+            (_, Some(style)) if style.is_bold => Kind::BoldText,
+            _ => Kind::Text,
+        }
     }
 
     pub(super) fn text(&self, cell: &Element) -> Result<String, Cause> {
@@ -75,6 +91,7 @@ fn styles(sheet: &Element) -> Vec<Style> {
         Style {
             format: formats.get(&id).cloned().unwrap_or_else(|| NumberFormat::built_in(id)),
             is_struck: font.and_then(|font| font.switch_at("strike")) == Some(true),
+            is_bold: font.and_then(|font| font.switch_at("b")) == Some(true),
         }
     };
     list("cellXfs").iter().map(style).collect()

@@ -1,8 +1,9 @@
-//! A workbook: each sheet is a table under its name, followed by its comments and text boxes.
+//! A workbook: each sheet's tables under its name, followed by its comments and text boxes.
 
 mod cells;
+mod tables;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use tidemark_records::Cause;
 use tidemark_records::limits::MAX_RECORD_BYTES;
@@ -11,10 +12,10 @@ use super::drawing;
 use super::package::{Package, Part, expect};
 use super::prose::Prose;
 use super::xml::Element;
-use crate::extract::markdown::{heading, paragraphs, plain};
-use crate::extract::table::{Cell, Table};
+use crate::extract::markdown::{heading, plain};
+use crate::extract::table::Cell;
 use crate::extract::{Extracted, too_much_text};
-use cells::{Cells, rich_text};
+use cells::{Cells, Kind, rich_text};
 
 /// A row and a column, which count from 1.
 type Place = (usize, usize);
@@ -32,7 +33,9 @@ pub(crate) fn extract(bytes: &[u8]) -> Result<Extracted, Cause> {
         let part = main.by_id(Some(id))?;
         let room = MAX_RECORD_BYTES.saturating_sub(prose.text.len());
         prose.add(&heading(1, sheet.attribute("name").unwrap_or_default()));
-        prose.add(&table(read_cells(&part, &cells, room)?).write(&package.places)?);
+        for table in tables::split(read_cells(&part, &cells, room)?) {
+            prose.add(&table.write(&package.places)?);
+        }
         for comment in part.related_xml("comments")?.all("comment") {
             let place = comment.attribute("ref").unwrap_or_default();
             let text = comment.at("text").map(rich_text).unwrap_or_default();
@@ -55,46 +58,27 @@ fn read_cells(
     part: &Part<'_>,
     cells: &Cells,
     mut room: usize,
-) -> Result<BTreeMap<Place, Cell>, Cause> {
+) -> Result<BTreeMap<Place, (Cell, Kind)>, Cause> {
     let (mut found, mut row) = (BTreeMap::new(), 0_usize);
     let sheet = part.stream("sheetData", |element| {
         row = element.number("r").unwrap_or(row.saturating_add(1));
         let mut column = 0_usize;
         for cell in element.all("c") {
             column = cell.attribute("r").and_then(place).map_or(column + 1, |(_, column)| column);
-            let cell = Cell::new(column, cells.text(cell)?);
+            let (cell, kind) = (Cell::new(column, cells.text(cell)?), cells.kind(cell));
             if !cell.is_blank() {
                 room = room.checked_sub(cell.text.len() + " | ".len()).ok_or_else(too_much_text)?;
-                found.insert((row, column), cell);
+                found.insert((row, column), (cell, kind));
             }
         }
         Ok(())
     })?;
     for (first, last) in sheet.all("mergeCell").into_iter().filter_map(corners) {
-        if let Some(cell) = found.get_mut(&first) {
+        if let Some((cell, _)) = found.get_mut(&first) {
             (cell.width, cell.spans_rows) = (last.1.saturating_sub(first.1) + 1, last.0 > first.0);
         }
     }
     Ok(found)
-}
-
-/// Empty rows and columns are left out, and the lone cells above the headings are the caption.
-fn table(cells: BTreeMap<Place, Cell>) -> Table {
-    let mut rows = BTreeMap::<usize, Vec<Cell>>::new();
-    cells.into_iter().for_each(|((row, _), cell)| rows.entry(row).or_default().push(cell));
-    let mut rows: Vec<Vec<Cell>> = rows.into_values().collect();
-    let first_full = rows.iter().position(|row| row.len() > 1).unwrap_or(0);
-    let left_edge = rows.iter().skip(first_full).map(|row| row[0].column).min().unwrap_or(0);
-    let titles = rows[..first_full].iter().take_while(|row| row[0].column <= left_edge).count();
-    let caption = paragraphs(rows.drain(..titles).flatten().map(|cell| plain(&cell.text)));
-
-    let used = Vec::from_iter(rows.iter().flatten().map(|it| it.column).collect::<BTreeSet<_>>());
-    let index = |column: usize| used.partition_point(|other| *other < column);
-    for cell in rows.iter_mut().flatten() {
-        let (first, end) = (index(cell.column), index(cell.column + cell.width));
-        (cell.column, cell.width, cell.text) = (first, end - first, plain(&cell.text));
-    }
-    Table { caption, rows, ..Table::default() }
 }
 
 fn corners(merged: &Element) -> Option<(Place, Place)> {

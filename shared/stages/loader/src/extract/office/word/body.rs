@@ -122,6 +122,7 @@ impl<'a> Reader<'a> {
                 "tab" | "ptab" => paragraph.runs.push(look, "\t"),
                 "br" | "cr" => paragraph.runs.push(look, "\n"),
                 "noBreakHyphen" => paragraph.runs.push(look, "-"),
+                "naryPr" => paragraph.runs.push(look, element.value_at("chr").unwrap_or("∫")),
                 "sym" => paragraph.runs.push(look, &symbol(element).to_string()),
                 "r" => self.inline(element, self.styles.look(element, look), part, paragraph)?,
                 "txbxContent" => paragraph.floating.add(&self.text(element, part)?),
