@@ -28,12 +28,11 @@ fn thresholds(world: &World) -> Thresholds {
     let small = |range| world.chance(0.3).then(|| world.pick(range));
     let small_count = |range| small(range).map(|size| size as u64);
     let usual = Thresholds::default();
-    Thresholds {
+    let drawn = Thresholds {
         batch_items: small(1..30).unwrap_or(usual.batch_items),
         carried_bytes_per_receipt: small(0..2000).unwrap_or(usual.carried_bytes_per_receipt),
         tables_per_pack: world.choose(&[1, 2, usual.tables_per_pack]),
         tables_per_committer: world.choose(&[0, 1, usual.tables_per_committer]),
-        files_per_retirement: usual.files_per_retirement,
         retire_after: small(0..60)
             .map_or(usual.retire_after, |it| SignedDuration::from_secs(it as i64)),
         receipts_per_round: small_count(1..9).unwrap_or(usual.receipts_per_round),
@@ -49,6 +48,11 @@ fn thresholds(world: &World) -> Thresholds {
         manifest_cache_bytes: small(0..10_000).map_or(usual.manifest_cache_bytes, |it| it as i64),
         snapshots_per_expiry: small(1..5).unwrap_or(usual.snapshots_per_expiry),
         objects_per_sweep_page: small(1..7).unwrap_or(usual.objects_per_sweep_page),
-        orphan_age: usual.orphan_age,
+        ..usual
+    };
+    Thresholds {
+        slice_bytes: if drawn.unindexed_rows == 0 { 100 } else { usual.slice_bytes },
+        spliced_rows: if drawn.tables_per_pack == 1 { 1 } else { usual.spliced_rows },
+        ..drawn
     }
 }

@@ -55,7 +55,8 @@ fn with_parsed<'a, T: Send>(
     let thread = thread::Builder::new().stack_size((2 << 20) + code.len() * STACK_PER_PROGRAM_BYTE);
     thread::scope(|scope| {
         let compiling = thread.spawn_scoped(scope, || work(parse(code)?));
-        let compiling = compiling.map_err(|error| format!("cannot start the compiler: {error}"))?;
+        // As fatal as a lack of memory. An error here would be blamed on the record at hand.
+        let compiling = compiling.expect("the system can start a thread");
         compiling.join().unwrap_or_else(|_| Err("the program cannot be compiled".to_owned()))
     })
 }

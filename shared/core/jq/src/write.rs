@@ -98,13 +98,16 @@ impl Writer {
 /// Appends text as a JSON string, just as a program's output spells it.
 pub fn push_string(json: &mut String, mut text: &str) {
     json.push('"');
-    while let Some(at) = text.bytes().position(needs_escape) {
+    // Without an early end, the first look runs on vector instructions.
+    let has_escapes = text.bytes().fold(false, |any, byte| any | needs_escape(byte));
+    while has_escapes && let Some(at) = text.bytes().position(needs_escape) {
         let (escape, length) = escape(text.as_bytes()[at]);
         json.push_str(&text[..at]);
         json.extend(escape[..length].iter().copied().map(char::from));
         text = &text[at + 1..];
     }
-    json.extend([text, "\""]);
+    json.push_str(text);
+    json.push('"');
 }
 
 fn needs_escape(byte: u8) -> bool {

@@ -3,7 +3,7 @@
 //! Remembered keys are stored in this form, so it must not change. Widening a column keeps it.
 
 use std::hash::BuildHasher;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use arrow_array::builder::BinaryBuilder;
 use arrow_array::cast::AsArray;
@@ -112,6 +112,23 @@ pub fn hash(key: &[u8]) -> u32 {
     xxhash_rust::xxh3::xxh3_64(key) as u32
 }
 
+/// The places of `count` values, in the values' order.
+pub fn sorted_places<'a>(count: usize, value_at: impl Fn(usize) -> &'a [u8]) -> Vec<u32> {
+    // Most are told apart by their first bytes, without a look at the rest.
+    let head = |value: &[u8]| match value.first_chunk() {
+        Some(head) => u64::from_be_bytes(*head),
+        None => {
+            (0..8).fold(0, |head, at| head << 8 | u64::from(value.get(at).copied().unwrap_or(0)))
+        }
+    };
+    let mut heads = Vec::from_iter((0..count).map(|place| (head(value_at(place)), place as u32)));
+    heads.sort_unstable_by_key(|(head, _)| *head);
+    for alike in heads.chunk_by_mut(|one, next| one.0 == next.0).filter(|it| it.len() > 1) {
+        alike.sort_unstable_by_key(|(_, place)| (value_at(*place as usize), *place));
+    }
+    heads.into_iter().map(|(_, place)| place).collect()
+}
+
 /// The first row of each distinct key, and for each row its key's place among those.
 fn distinct(keys: &BinaryArray) -> (Vec<u32>, Vec<Option<u32>>) {
     // Only places are stored, which keeps the table small enough for the processor's cache.
@@ -133,13 +150,15 @@ fn distinct(keys: &BinaryArray) -> (Vec<u32>, Vec<Option<u32>>) {
     (firsts, of_rows)
 }
 
+type Order = OnceLock<Vec<u32>>;
+
 /// The distinct keys of a commit's changes. A key is named by its place here.
 pub struct Keys {
     pub bytes: BinaryArray,
     /// The key columns, with one row for each key.
     pub rows: RecordBatch,
     /// For each field, its values and, once a search has needed that, the keys in their order.
-    sorted: Vec<(i32, BinaryArray, OnceLock<Vec<u32>>)>,
+    sorted: Vec<(i32, BinaryArray, Arc<Order>)>,
 }
 
 impl Keys {
@@ -154,10 +173,14 @@ impl Keys {
             let bytes = take(&all, &firsts, None).context("listing keys")?.as_binary().clone();
             (take_record_batch(batch, &firsts).context("listing keys")?, bytes)
         };
-        let mut sorted = vec![(WHOLE_KEY, bytes.clone(), OnceLock::new())];
+        let whole_order = Arc::<OnceLock<_>>::default();
+        let mut sorted = vec![(WHOLE_KEY, bytes.clone(), whole_order.clone())];
         for &id in ids {
-            let values = if ids.len() == 1 { bytes.clone() } else { ordered(column(&rows, id)?)? };
-            sorted.insert(sorted.len() - 1, (id, values, OnceLock::new()));
+            let field = match ids {
+                [_] => (id, bytes.clone(), whole_order.clone()),
+                _ => (id, ordered(column(&rows, id)?)?, Arc::default()),
+            };
+            sorted.insert(sorted.len() - 1, field);
         }
         Ok((Self { bytes, rows, sorted }, of_rows))
     }
@@ -173,11 +196,7 @@ impl Keys {
     /// No other key can be in a file or a row group with these bounds.
     pub fn within(&self, bounds: &Bounds) -> &[u32] {
         let narrowed = self.sorted.iter().map(|(id, values, order)| {
-            let order = order.get_or_init(|| {
-                let mut order: Vec<u32> = (0..).take(values.len()).collect();
-                order.sort_by_key(|key| values.value(*key as usize));
-                order
-            });
+            let order = order.get_or_init(|| sorted_places(values.len(), |key| values.value(key)));
             let range = bounds.get(id).map(|bounds| bounds.each_ref().map(ordered_bound));
             let Some([Some(lower), Some(upper)]) = range else { return &order[..] };
             let order =
@@ -185,5 +204,17 @@ impl Keys {
             &order[..order.partition_point(|key| values.value(*key as usize) <= &upper[..])]
         });
         narrowed.min_by_key(|keys| keys.len()).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn places_are_sorted_by_all_of_their_values_bytes() {
+        let values: [&[u8]; 8] =
+            [b"same head b", b"a\0", b"same head", b"", b"same head a", b"a", b"\xFF", b"same hea"];
+        assert_eq!(sorted_places(8, |place| values[place]), [3, 5, 1, 7, 2, 4, 0, 6]);
     }
 }

@@ -69,8 +69,9 @@ impl Order {
             (log.restarted_after, log.highest) = (Some(end), String::new());
         }
         if place >= log.highest.as_bytes() && !log.is_of_earlier_log(time) {
-            (log.highest, log.latest) =
-                (String::from_utf8_lossy(place).into(), log.latest.max(time));
+            log.highest.clear();
+            log.highest.push_str(str::from_utf8(place).unwrap_or_default());
+            log.latest = log.latest.max(time);
         }
     }
 
@@ -92,7 +93,7 @@ mod tests {
         for (number, (place, seconds)) in changes.iter().enumerate() {
             let place = format!("{place:020}");
             let version =
-                seconds.map_or(place.clone(), |it| timed_position(&place, it * 1_000_000));
+                seconds.map_or(place.clone(), |it| timed_position(place.clone(), it * 1_000_000));
             if !order.is_older(Some(version.as_bytes()), stored.as_deref()) {
                 order.note(Some(version.as_bytes()), stored.as_deref());
                 (stored, winner) = (Some(version.into()), number);

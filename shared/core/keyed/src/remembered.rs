@@ -9,8 +9,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use arrow_array::{ArrayRef, BooleanArray, Int64Array, LargeBinaryArray, RecordBatch};
-use arrow_ord::sort::sort_to_indices;
+use arrow_array::{ArrayRef, BooleanArray, Int64Array, LargeBinaryArray, RecordBatch, UInt32Array};
 use arrow_select::concat::concat_batches;
 use arrow_select::filter::filter_record_batch;
 use arrow_select::take::take_record_batch;
@@ -28,7 +27,7 @@ use tidemark_receipts::keyed_folder;
 
 use crate::KeyedTable;
 use crate::file_search::{Hit, KeyColumns, KeyFile, Search};
-use crate::keys::WHOLE_KEY;
+use crate::keys::{WHOLE_KEY, sorted_places};
 use crate::order::{Log, Order};
 use crate::resolve::Truncation;
 use crate::source_tables::SourceTable;
@@ -328,9 +327,15 @@ impl KeysFile {
 
     /// Sorted by key, so that a search reads few row groups. `None` if there are no rows.
     async fn write(lake: &Lake, table: &Table, batches: &[RecordBatch]) -> Result<Option<Self>> {
-        let rows = concat_batches(batches[0].schema_ref(), batches)
+        let rows = match batches {
+            [only] => Ok(only.clone()),
+            _ => concat_batches(batches[0].schema_ref(), batches),
+        };
+        let rows = rows
             .and_then(|rows| {
-                take_record_batch(&rows, &sort_to_indices(rows.column(0), None, None)?)
+                let keys = rows.column(0).as_binary::<i64>();
+                let order = sorted_places(rows.num_rows(), |row| keys.value(row));
+                take_record_batch(&rows, &UInt32Array::from(order))
             })
             .context("remembering keys")?;
         let greatest = long_columns(&rows).map(|column| column.iter().copied().max());

@@ -12,9 +12,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use iceberg::spec::Schema;
 use roaring::RoaringTreemap;
 use tidemark_lake::{
-    ChangeKind, FileChange, FileEntry, ROW_ID, lineage_fields, only_fields, with_columns,
+    ChangeKind, FileChange, FileEntry, ROW_ID, can_splice, lineage_fields, only_fields,
+    splice_file, with_columns,
 };
 use tidemark_ports::{Context, Result};
+use tidemark_receipts::ChangeFile;
 
 use crate::KeyedTable;
 use crate::changes::Changes;
@@ -39,9 +41,24 @@ impl KeyedTable<'_> {
         resolution: &Resolution,
         found: &Found,
     ) -> Result<Vec<FileEntry>> {
-        let staying: Vec<usize> =
+        let mut staying: Vec<usize> =
             (0..changes.list.len()).filter(|change| resolution.stays[*change]).collect();
         let row_ids = self.row_ids(changes, resolution, found, &staying).await?;
+        let mut files = Vec::new();
+        if row_ids.is_none() && can_splice(self.table) {
+            let inputs = changes.inputs.iter().zip(&changes.starts);
+            for (input, start) in inputs.filter(|(input, _)| self.is_worth_splicing(input)) {
+                let own = *start..start + input.rows as usize;
+                let is_whole = |change: usize| {
+                    resolution.stays[change] && changes.list[change].about.unchanged.is_empty()
+                };
+                if own.clone().all(is_whole) {
+                    files.push(self.splice(input).await?);
+                    let first = staying.partition_point(|change| change < start);
+                    staying.drain(first..first + own.len());
+                }
+            }
+        }
         let mut next = 0;
         let numbered = self.read_changes(changes, &staying).map_ok(|batch| {
             next += batch.num_rows();
@@ -59,7 +76,22 @@ impl KeyedTable<'_> {
             ];
             with_columns(&batch, lineage_fields(self.table).into_iter().zip(lineage))
         });
-        self.rewriter.write(batches.boxed(), None).await
+        files.extend(self.rewriter.write(batches.boxed(), None).await?);
+        Ok(files)
+    }
+
+    /// Smaller files are merged, for which they must be decoded anyway.
+    fn is_worth_splicing(&self, input: &ChangeFile) -> bool {
+        input.rows >= self.lake.thresholds().spliced_rows
+            && input.schema_id == self.table.metadata().current_schema_id()
+    }
+
+    async fn splice(&self, input: &ChangeFile) -> Result<FileEntry> {
+        let content = match self.pending.content(&input.url).await? {
+            Some(content) => content,
+            None => self.lake.read(&input.url).await?,
+        };
+        splice_file(self.lake, self.table, &input.url, content).await?.store(self.lake).await
     }
 
     /// The rows of the `wanted` changes, which are in order, in the table's current schema.

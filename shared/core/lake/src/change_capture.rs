@@ -24,24 +24,26 @@ pub fn source_name([database, schema, table]: [Option<&str>; 3]) -> Option<Strin
 }
 
 /// The source's own time tells a log that has started again from a change that is sent again.
-pub fn timed_position(position: &str, micros: u64) -> String {
-    let mut text = String::with_capacity(position.len() + 1 + TIME_DIGITS);
-    text.extend([position, "@"]);
-    push_padded(&mut text, micros, TIME_DIGITS);
-    text
+pub fn timed_position(mut position: String, micros: u64) -> String {
+    position.push('@');
+    push_padded(&mut position, micros, TIME_DIGITS);
+    position
 }
 
 /// With zeros before it, to a width of at most 20. `format!` would write them one by one.
 pub fn push_padded(text: &mut String, number: u64, width: usize) {
-    let digits = number.to_string();
-    text.extend([&"00000000000000000000"[..width.saturating_sub(digits.len())], &digits]);
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(number);
+    text.push_str(&"00000000000000000000"[..width.saturating_sub(digits.len())]);
+    text.push_str(digits);
 }
 
 /// The place in the log, and the time if it has one.
 pub fn split_position(position: &[u8]) -> (&[u8], Option<i64>) {
     let split = || {
         let (place, time) = position.split_at(position.len().checked_sub(TIME_DIGITS + 1)?);
-        Some((place, Some(str::from_utf8(time).ok()?.strip_prefix('@')?.parse().ok()?)))
+        let digits = time.strip_prefix(b"@").filter(|it| it.iter().all(u8::is_ascii_digit))?;
+        Some((place, Some(digits.iter().fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0')))))
     };
     split().unwrap_or((position, None))
 }

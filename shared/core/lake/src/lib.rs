@@ -35,8 +35,8 @@ pub use column::{
 };
 pub use data_file::{
     Bounds, EncodedFile, FULL_FILE_ENDING, FileEntry, Partition, PartitionRows, Rewriting,
-    Rewritten, RowGroup, conform, decode_file, encode_file, encode_rows, read_content, read_file,
-    row_groups, sorted, split_by_partition, store_rows,
+    Rewritten, RowGroup, can_splice, conform, decode_file, encode_file, encode_rows, read_content,
+    read_file, row_groups, sorted, splice_file, split_by_partition, store_rows,
 };
 pub use deletes::{
     DeleteFile, DeleteFiles, Deletes, MAX_POSITIONS_PER_FILE, ReadDeletes, Removal,

@@ -6,6 +6,8 @@ use jiff::SignedDuration;
 pub struct Thresholds {
     /// A batch ends with the record that takes it past this many JSON values.
     pub batch_items: usize,
+    /// A batch's rows go to their columns after about this much JSON, while it is in the processor's cache.
+    pub slice_bytes: usize,
     /// Files of up to this size would be merged, so they may as well travel in their receipt.
     pub carried_bytes_per_receipt: usize,
     /// A batch for at least so many tables stores its small files in one pack.
@@ -23,6 +25,8 @@ pub struct Thresholds {
     pub carried_bytes_per_commit: u64,
     /// The committer holds these in memory, at about 200 bytes each.
     pub changes_per_commit: u64,
+    /// A file of so many changes, if they all stay, becomes a data file without being decoded.
+    pub spliced_rows: u64,
     /// Half is for keys read from files, at about 28 bytes each, and half for the key index's filters, at 2.
     pub key_cache_bytes: usize,
     /// This much of a large file's end is searched for keys first: its newest rows are there.
@@ -47,6 +51,7 @@ impl Default for Thresholds {
     fn default() -> Self {
         Self {
             batch_items: 200_000,
+            slice_bytes: 128 << 10,
             carried_bytes_per_receipt: 1 << 20,
             tables_per_pack: 5,
             tables_per_committer: 8,
@@ -56,6 +61,7 @@ impl Default for Thresholds {
             retire_after: SignedDuration::from_hours(1),
             carried_bytes_per_commit: 512 << 20,
             changes_per_commit: 500_000,
+            spliced_rows: 25_000,
             key_cache_bytes: 384 << 20,
             recent_rows: 256 * 1024,
             rows_to_start_index: 400_000,

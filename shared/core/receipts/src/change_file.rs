@@ -3,9 +3,11 @@
 
 use std::sync::Arc;
 
+use arrow_array::builder::{ArrayBuilder, Int64Builder};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Int32Type, Int64Type};
 use arrow_array::{Array, ArrayRef, Int32Array, Int64Array, ListArray, RecordBatch};
+use arrow_buffer::OffsetBuffer;
 use arrow_schema::SchemaRef;
 use iceberg::spec::{ListType, NestedField, NestedFieldRef, PrimitiveType, Schema, Type};
 use serde::{Deserialize, Serialize};
@@ -101,30 +103,6 @@ impl ChangeColumns {
         arrow_schema(&Schema::builder().with_fields(fields).build().context("describing changes")?)
     }
 
-    pub fn append_to(rows: &RecordBatch, changes: &[Self]) -> Result<RecordBatch> {
-        let longs = |pick: fn(&Self) -> Option<i64>| -> ArrayRef {
-            Arc::new(changes.iter().map(pick).collect::<Int64Array>())
-        };
-        let actions = Int32Array::from_iter_values(changes.iter().map(|row| row.action as i32));
-        let unchanged = changes.iter().map(|row| Some(row.unchanged.iter().map(|id| Some(*id))));
-        let (_, offsets, ids, nulls) =
-            ListArray::from_iter_primitive::<Int32Type, _, _>(unchanged).into_parts();
-        let schema = Self::schema()?;
-        let arrow_schema::DataType::List(item) = schema.field(3).data_type() else {
-            unreachable!("it was made a list");
-        };
-        let unchanged = ListArray::new(item.clone(), offsets, ids, nulls);
-        let columns: [ArrayRef; COLUMNS] = [
-            Arc::new(actions),
-            longs(|change| Some(change.times?.0)),
-            longs(|change| Some(change.times?.1)),
-            Arc::new(unchanged),
-            longs(|change| Some(change.step?.transaction)),
-            longs(|change| Some(change.step?.change)),
-        ];
-        with_columns(rows, schema.fields().iter().cloned().zip(columns))
-    }
-
     /// Takes a batch that ends with these columns.
     pub fn read(batch: &RecordBatch) -> impl Iterator<Item = Self> {
         let columns = &batch.columns()[batch.num_columns() - COLUMNS..];
@@ -146,5 +124,60 @@ impl ChangeColumns {
                 .is_valid(row)
                 .then(|| Step { transaction: transactions.value(row), change: changes.value(row) }),
         })
+    }
+}
+
+/// The [`ChangeColumns`] of a batch, but for its event times.
+#[derive(Default)]
+pub struct ChangeColumnsBuilder {
+    actions: Vec<i32>,
+    arrivals: Vec<i64>,
+    unchanged: Vec<i32>,
+    unchanged_counts: Vec<u32>,
+    transactions: Int64Builder,
+    changes: Int64Builder,
+}
+
+impl ChangeColumnsBuilder {
+    #[inline]
+    pub fn push(&mut self, action: Action, arrival: i64, unchanged: &[i32], step: Option<Step>) {
+        if let Some(step) = step {
+            self.pad_steps();
+            self.transactions.append_value(step.transaction);
+            self.changes.append_value(step.change);
+        }
+        self.actions.push(action as i32);
+        self.arrivals.push(arrival);
+        self.unchanged.extend(unchanged);
+        self.unchanged_counts.push(unchanged.len() as u32);
+    }
+
+    fn pad_steps(&mut self) {
+        let missing = self.actions.len() - self.changes.len();
+        if missing > 0 {
+            self.transactions.append_nulls(missing);
+            self.changes.append_nulls(missing);
+        }
+    }
+
+    pub fn append_to(mut self, rows: &RecordBatch, event_micros: Vec<i64>) -> Result<RecordBatch> {
+        self.pad_steps();
+        let schema = ChangeColumns::schema()?;
+        let arrow_schema::DataType::List(item) = schema.field(3).data_type() else {
+            unreachable!("it was made a list");
+        };
+        let offsets = OffsetBuffer::from_lengths(
+            self.unchanged_counts.into_iter().map(|count| count as usize),
+        );
+        let unchanged = Arc::new(Int32Array::from(self.unchanged));
+        let columns: [ArrayRef; COLUMNS] = [
+            Arc::new(Int32Array::from(self.actions)),
+            Arc::new(Int64Array::from(event_micros)),
+            Arc::new(Int64Array::from(self.arrivals)),
+            Arc::new(ListArray::new(item.clone(), offsets, unchanged, None)),
+            Arc::new(self.transactions.finish()),
+            Arc::new(self.changes.finish()),
+        ];
+        with_columns(rows, schema.fields().iter().cloned().zip(columns))
     }
 }

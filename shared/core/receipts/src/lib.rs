@@ -22,7 +22,9 @@ mod source;
 
 pub use carried::Contents;
 pub use chain::{Chain, Head};
-pub use change_file::{Action, ChangeColumns, ChangeFile, Step, all_optional, keyed_folder};
+pub use change_file::{
+    Action, ChangeColumns, ChangeColumnsBuilder, ChangeFile, Step, all_optional, keyed_folder,
+};
 pub use dead_letter::DeadLetter;
 pub use dead_letter_file::{DeadLetterFile, UnreplayedLetters};
 pub use event_times::EventTimes;

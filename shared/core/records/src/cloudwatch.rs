@@ -9,6 +9,7 @@ pub const LOG_EVENTS: &str = "logEvents";
 ///
 /// A message that is a JSON object gives its fields; any other gives `timestamp` and `message`.
 /// `_log` says where it came from. A control message has no events.
+#[inline]
 pub fn log_events(document: Value<'_>) -> Option<impl Iterator<Item = String>> {
     // Most records are turned away here, at their first key.
     let (first_key, _) = document.fields().next()?;

@@ -24,7 +24,7 @@ pub use envelope::{
     Evidence, Opened, Opener, Operation, Settled, SourceTable, SourceTypes, clock, envelope_of,
     is_unavailable,
 };
-pub use json::{DocumentId, Documents, Key, Kind, Names, NewObject, Value};
+pub use json::{DocumentId, Documents, Key, Kind, Names, NewObject, Value, push_all};
 pub use redact::{Redactor, SECRET_VARIABLE, Secret};
 pub use retype::{Retyping, retype_column};
 pub use schema::{FieldIds, evolve_schema, evolve_schema_for_text, is_promotion, wider};

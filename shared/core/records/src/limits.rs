@@ -17,4 +17,4 @@ pub(crate) const MAX_NESTED_FIELDS: usize = 500;
 /// Bytes of a column's name, as Glue allows.
 pub(crate) const MAX_NAME_BYTES: usize = 255;
 /// Values, nulls included, that the columns of one data file hold in memory.
-pub(crate) const MAX_CELLS: usize = 8_000_000;
+pub const MAX_CELLS: usize = 8_000_000;

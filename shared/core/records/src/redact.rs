@@ -89,18 +89,18 @@ impl Redactor {
     pub fn redact(&self, documents: &mut Documents, row: DocumentId) -> Result<DocumentId, Cause> {
         let (row, mut inner) = (documents.get(row), Vec::new());
         let mut redacted = NewObject::from_members_of(Some(row));
-        for (key, value) in row.fields() {
+        for (key, value) in row.fields_among(self.names) {
+            let rules = self.rules.iter().map(|(path, how)| (path.as_slice(), *how));
             inner.clear();
-            if self.names.may_have(key) {
-                let rules = self.rules.iter().map(|(path, how)| (path.as_slice(), *how));
-                inner.extend(rules_below(rules, key));
-            }
-            if inner.is_empty() {
-                redacted.keep(value);
-            } else if !drops(&inner) {
-                self.write(redacted.value_of(key.json()), value, &inner);
+            inner.extend(rules_below(rules, key));
+            if !inner.is_empty() {
+                redacted.leave_out(value);
+                if !drops(&inner) {
+                    self.write(redacted.value_of(key.json()), value, &inner);
+                }
             }
         }
+        redacted.keep_rest();
         documents.add(&redacted)
     }
 

@@ -8,6 +8,9 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::logical_expr::registry::FunctionRegistry;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::join_selection::JoinSelection;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::SessionConfig;
 use futures::stream::BoxStream;
@@ -19,9 +22,10 @@ use tidemark_ports::Result;
 use crate::date_function::date;
 use crate::date_trunc::date_trunc;
 use crate::error::{error, in_query};
-use crate::join_order::physical_rules;
+use crate::join_order::HoldGroups;
 use crate::json_functions;
 use crate::memory::SharedMemory;
+use crate::packed_sort::PackSortKeys;
 
 /// Where tables with no catalog in their name are. No `[[catalog]]` can be called this.
 pub(crate) const DEFAULT_CATALOG: &str = "(lake)";
@@ -91,6 +95,16 @@ impl Engine {
         }
         Ok(batches.map_err(error)?.map_err(error).boxed())
     }
+}
+
+/// DataFusion's own, with ours.
+fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
+    let mut rules = PhysicalOptimizer::new().rules;
+    if let Some(place) = rules.iter().position(|rule| rule.name() == JoinSelection::new().name()) {
+        rules.insert(place + 1, Arc::new(HoldGroups));
+    }
+    rules.push(Arc::new(PackSortKeys));
+    rules
 }
 
 /// A slower way that needs less memory, if there is one: a hash join cannot spill, and each

@@ -7,8 +7,6 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{JoinType, Result};
 use datafusion::config::ConfigOptions;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_optimizer::join_selection::JoinSelection;
-use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::joins::HashJoinExec;
@@ -16,16 +14,7 @@ use datafusion::physical_plan::joins::HashJoinExec;
 type Plan = Arc<dyn ExecutionPlan>;
 
 #[derive(Debug)]
-struct HoldGroups;
-
-/// DataFusion's own, with ours after the one that orders joins.
-pub fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
-    let mut rules = PhysicalOptimizer::new().rules;
-    if let Some(place) = rules.iter().position(|rule| rule.name() == JoinSelection::new().name()) {
-        rules.insert(place + 1, Arc::new(HoldGroups));
-    }
-    rules
-}
+pub struct HoldGroups;
 
 impl PhysicalOptimizerRule for HoldGroups {
     fn name(&self) -> &str {

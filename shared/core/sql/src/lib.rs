@@ -12,6 +12,7 @@ mod join_order;
 mod json_functions;
 mod memory;
 mod metadata_tables;
+mod packed_sort;
 mod query;
 mod scan;
 mod types;

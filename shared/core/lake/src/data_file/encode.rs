@@ -8,6 +8,7 @@ use arrow_select::concat::concat_batches;
 use arrow_select::take::take_record_batch;
 use bytes::Bytes;
 use iceberg::spec::{NullOrder, SortDirection, SortOrder};
+use parquet::file::metadata::ParquetMetaData;
 use tidemark_ports::{Context, Result};
 
 use super::parquet_file::to_parquet;
@@ -51,9 +52,17 @@ pub(super) fn encode_sorted(
     partition: &Partition,
     batches: &[RecordBatch],
 ) -> Result<EncodedFile> {
+    let encoded = to_parquet(batches).context(format_args!("encoding rows of {}", table.name()))?;
+    describe(lake, table, partition, encoded)
+}
+
+pub(super) fn describe(
+    lake: &Lake,
+    table: &Table,
+    partition: &Partition,
+    (content, footer): (Bytes, ParquetMetaData),
+) -> Result<EncodedFile> {
     let metadata = table.metadata();
-    let (content, footer) =
-        to_parquet(batches).context(format_args!("encoding rows of {}", table.name()))?;
     let entry = FileEntry {
         url: format!(
             "{}/data/{}{}.parquet",

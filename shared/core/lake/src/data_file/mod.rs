@@ -10,6 +10,7 @@ mod read;
 mod repeats;
 mod rewrite;
 mod row_groups;
+mod splice;
 mod statistics;
 mod transform;
 
@@ -22,3 +23,4 @@ pub(crate) use read::ROWS_PER_BATCH;
 pub use read::{read_content, read_file};
 pub use rewrite::{FULL_FILE_ENDING, Rewriting, Rewritten};
 pub use row_groups::{Bounds, RowGroup, row_groups};
+pub use splice::{can_splice, splice_file};

@@ -92,7 +92,7 @@ impl Leaf {
             Values::Longs(values) => values.push(value.small_number()?.integer()?),
             Values::Doubles(values) => values.push(value.small_number()?.double()),
             Values::Variable { offsets, bytes } => {
-                bytes.extend_from_slice(value.plain_string()?);
+                value.push_plain_string(bytes)?;
                 offsets.push(bytes.len() as i32);
             }
             _ => return self.push_boolean_or_time(value, times),

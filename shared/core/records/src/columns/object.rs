@@ -158,15 +158,17 @@ fn put_plain<'a>(
     columns: &mut [Column],
     by_key: &KeyPlaces,
     slot: usize,
-    fields: &mut impl Iterator<Item = (Key<'a>, Value<'a>)>,
+    fields: &mut (impl Iterator<Item = (Key<'a>, Value<'a>)> + Clone),
     times: &TimeReader,
 ) -> Option<(Key<'a>, Value<'a>)> {
-    for (key, value) in fields {
-        let column = by_key.get(key).and_then(|index| columns.get_mut(index));
-        if value.kind() != Kind::Null && !column.is_some_and(|it| it.put_plain(slot, value, times))
-        {
-            return Some((key, value));
-        }
-    }
-    None
+    let (mut rest, reachable) = (fields.clone(), columns.len().min(u16::MAX.into()));
+    let columns = &mut columns[..reachable];
+    let other = rest.find(|&(key, value)| {
+        value.kind() != Kind::Null
+            && !columns
+                .get_mut(by_key.get_or_beyond(key))
+                .is_some_and(|it| it.put_plain(slot, value, times))
+    });
+    *fields = rest;
+    other
 }

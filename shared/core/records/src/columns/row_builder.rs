@@ -1,8 +1,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow_array::builder::StringBuilder;
+use arrow_array::builder::{ArrayBuilder, StringBuilder};
 use arrow_array::{ArrayRef, RecordBatch, TimestampMicrosecondArray};
+use arrow_schema::SchemaRef;
 use iceberg::spec::{NestedField, PrimitiveType, Schema};
 use jiff::Timestamp;
 use tidemark_config::TableConfig;
@@ -34,8 +35,10 @@ impl Drift {
 }
 
 /// Builds one batch of a table's rows.
-pub struct RowBuilder<'a> {
-    schema: &'a Schema,
+pub struct RowBuilder {
+    schema: SchemaRef,
+    /// For each of its fields.
+    filled: Vec<Filled>,
     record: Object,
     cells_per_row: usize,
     fitting: Fitting,
@@ -59,8 +62,8 @@ fn how_filled(field: &NestedField) -> Filled {
     }
 }
 
-impl<'a> RowBuilder<'a> {
-    pub fn new(schema: &'a Schema, entry: &TableConfig) -> Result<Self> {
+impl RowBuilder {
+    pub fn new(schema: &Schema, entry: &TableConfig) -> Result<Self> {
         let fields = schema.as_struct().fields();
         let from_record: Vec<_> = fields
             .iter()
@@ -69,7 +72,8 @@ impl<'a> RowBuilder<'a> {
             .collect();
         let record = Object::new(&from_record, &Declarations::of(entry))?;
         Ok(Self {
-            schema,
+            schema: arrow_schema(schema)?,
+            filled: fields.iter().map(|field| how_filled(field)).collect(),
             cells_per_row: record.cells(),
             record,
             fitting: Fitting { times: TimeReader::new(entry), ..Fitting::default() },
@@ -141,7 +145,13 @@ impl<'a> RowBuilder<'a> {
         fitted
     }
 
+    #[inline(always)]
     fn keep_rescued(&mut self) -> Result<(), Cause> {
+        if self.fitting.rescued.is_empty() { Ok(()) } else { self.keep_rescued_values() }
+    }
+
+    /// The column gets its nulls only when a value follows them.
+    fn keep_rescued_values(&mut self) -> Result<(), Cause> {
         let values = &self.fitting.rescued;
         let Some(column) = &mut self.rescued else {
             return values.iter().find(|value| !value.is_approximated).map_or(Ok(()), |value| {
@@ -152,10 +162,7 @@ impl<'a> RowBuilder<'a> {
                 Err(Cause::new(summary).with_detail(format!("at {}", value.place)))
             });
         };
-        if values.is_empty() {
-            column.append_null();
-            return Ok(());
-        }
+        column.append_nulls(self.arrivals.len() - column.len());
         column.append_value(rescued_json(
             values.iter().map(|value| (value.place.as_str(), value.json.as_str())),
         ));
@@ -171,23 +178,19 @@ impl<'a> RowBuilder<'a> {
         self.fitting.has_new_field
     }
 
+    pub fn cells(&self) -> usize {
+        self.fitting.cells
+    }
+
     pub fn is_full(&self) -> bool {
-        self.fitting.cells >= MAX_CELLS
+        self.cells() >= MAX_CELLS
     }
 
     pub fn finish(mut self) -> Result<(RecordBatch, Drift)> {
         let doing = "building rows";
-        let arrow = arrow_schema(self.schema)?;
-        let fields = || {
-            self.schema
-                .as_struct()
-                .fields()
-                .iter()
-                .map(|field| how_filled(field))
-                .zip(arrow.fields())
-        };
+        let fields = || self.filled.iter().zip(self.schema.fields());
         let types = fields()
-            .filter(|(filled, _)| *filled == Filled::FromRecord)
+            .filter(|(filled, _)| **filled == Filled::FromRecord)
             .map(|(_, field)| field.data_type());
         let mut from_record =
             self.record.finish(self.arrivals.len(), types).context(doing)?.into_iter();
@@ -198,10 +201,14 @@ impl<'a> RowBuilder<'a> {
                 Filled::WithArrival => {
                     Some(Arc::new(arrivals.clone().with_data_type(field.data_type().clone())))
                 }
-                Filled::WithRescued => Some(Arc::new(self.rescued.as_mut()?.finish())),
+                Filled::WithRescued => {
+                    let column = self.rescued.as_mut()?;
+                    column.append_nulls(arrivals.len() - column.len());
+                    Some(Arc::new(column.finish()))
+                }
             }
         });
-        let batch = RecordBatch::try_new(arrow.clone(), columns.collect()).context(doing)?;
+        let batch = RecordBatch::try_new(self.schema.clone(), columns.collect()).context(doing)?;
         Ok((batch, self.drift))
     }
 }

@@ -9,7 +9,7 @@ use super::{
     Opened, Opener, Operation, Origin, SourceTable, mongo, position, time_text, unknown_operation,
     whole,
 };
-use crate::{Cause, Documents, Key, Kind, NewObject, Value};
+use crate::{Cause, Documents, Key, Kind, Names, NewObject, Value};
 
 /// What Postgres sends for a large value that did not change: as text, as bytes, as an hstore and
 /// as a uuid.
@@ -61,16 +61,23 @@ pub struct Event<'a> {
     value: Value<'a>,
     is_flat: bool,
     source: Option<Value<'a>>,
+    /// Most of the fields that are asked of `source` are other connectors'.
+    in_source: Names,
     /// When the database made the change.
     pub source_micros: Option<u64>,
     pub is_from_mongo: bool,
 }
 
+/// True of every array.
+#[inline(always)]
+pub fn may_be_unavailable(value: Value<'_>) -> bool {
+    value.kind() == Kind::Array
+        || (value.kind() == Kind::String && value.bytes() > UNAVAILABLE[0].len())
+}
+
 #[inline]
 pub fn is_unavailable(value: Value<'_>) -> bool {
-    matches!(value.kind(), Kind::String | Kind::Array)
-        && value.json().len() > UNAVAILABLE[0].len()
-        && is_placeholder(value)
+    may_be_unavailable(value) && is_placeholder(value)
 }
 
 fn is_placeholder(value: Value<'_>) -> bool {
@@ -108,14 +115,28 @@ fn is_added(name: &str) -> bool {
 impl<'a> Event<'a> {
     /// Also gives its schema block. A tombstone, which serves Kafka's compaction, has no event.
     fn of(record: Value<'a>) -> (Option<Self>, Option<Value<'a>>) {
-        let is_flat =
-            |value: Value<'_>| ["__op", "__deleted"].iter().any(|it| value.get(it).is_some());
-        let is_wrapped = record.member("payload").is_some() && !is_flat(record);
+        let is_flat = |value: Value<'_>, names: Names| {
+            (names.may_include("__op") && value.get("__op").is_some())
+                || (names.may_include("__deleted") && value.get("__deleted").is_some())
+        };
+        let in_record = Names::in_object(record);
+        let is_wrapped = in_record.may_include("payload")
+            && record.member("payload").is_some()
+            && !is_flat(record, in_record);
         let value = if is_wrapped { record.get("payload") } else { Some(record) };
         let value = value.filter(|value| value.kind() != Kind::Null);
         let event = value.map(|value| {
-            let (is_flat, source) = (is_flat(value), value.get("source"));
-            let event = Self { value, is_flat, source, source_micros: None, is_from_mongo: false };
+            let in_event = if is_wrapped { Names::in_object(value) } else { in_record };
+            let (is_flat, source) = (is_flat(value, in_event), value.get("source"));
+            let in_source = source.map_or(Names::ALL, Names::in_object);
+            let event = Self {
+                value,
+                is_flat,
+                source,
+                in_source,
+                source_micros: None,
+                is_from_mongo: false,
+            };
             let millis = || whole(event.about("ts_ms"))?.checked_mul(1000);
             Self {
                 source_micros: whole(event.about("ts_us")).or_else(millis),
@@ -127,17 +148,27 @@ impl<'a> Event<'a> {
     }
 
     /// A field of the event's `source`.
-    pub fn about(self, name: &str) -> Option<Value<'a>> {
-        if !self.is_flat {
-            return self.source?.get(name);
+    #[inline(always)]
+    pub fn about(&self, name: &str) -> Option<Value<'a>> {
+        match self.is_flat {
+            true => self.flattened_about(name),
+            false => self.source.filter(|_| self.in_source.may_include(name))?.get(name),
         }
-        // `__ts_ms` is when the connector saw the change.
-        let short = || self.value.get(&format!("__{name}")).filter(|_| !name.starts_with("ts_"));
-        self.value.get(&format!("__source_{name}")).or_else(short)
     }
 
-    fn own(self, name: &str) -> Option<Value<'a>> {
-        if self.is_flat { self.value.get(&format!("__{name}")) } else { self.value.get(name) }
+    fn flattened_about(&self, name: &str) -> Option<Value<'a>> {
+        // `__ts_ms` is when the connector saw the change.
+        let short = || self.added("__", name).filter(|_| !name.starts_with("ts_"));
+        self.added("__source_", name).or_else(short)
+    }
+
+    #[inline(always)]
+    fn own(&self, name: &str) -> Option<Value<'a>> {
+        if self.is_flat { self.added("__", name) } else { self.value.get(name) }
+    }
+
+    fn added(&self, prefix: &str, name: &str) -> Option<Value<'a>> {
+        self.value.get(&[prefix, name].concat())
     }
 
     /// Its place in its transaction, with `provide.transaction.metadata`.
@@ -198,7 +229,7 @@ impl<'a> Event<'a> {
 
     /// The row that it is about, and for an update the row before.
     fn images(self, operation: Operation) -> [Option<Value<'a>>; 2] {
-        let [before, after] = ["before", "after"].map(|name| self.value.get(name));
+        let [before, after] = [self.value.get("before"), self.value.get("after")];
         match operation {
             _ if self.is_flat => [Some(self.value), None],
             Operation::Delete => [before, None],
@@ -247,16 +278,15 @@ impl Opener {
         let schema = block.map(|block| self.schemas.read(block, event.is_flat));
         let (source, declared, mut doubts) =
             (origin.source.name(), declared_names(entry), Vec::new());
+        let is_plain = |key: Key<'_>, value: Value<'_>| {
+            !is_unavailable(value)
+                && match &schema {
+                    Some(schema) => matches!(schema.spelling(&key.text()), Spelling::Plain),
+                    None => !declared.may_have(key) && value.kind() != Kind::Array,
+                }
+        };
         let write = |row: &mut NewObject, key: Key<'_>, value: Value<'_>| {
             let spelling = schema.as_ref().map(|schema| schema.spelling(&key.text()));
-            let is_plain = match spelling {
-                Some(spelling) => matches!(spelling, Spelling::Plain),
-                None => !declared.may_have(key) && value.kind() != Kind::Array,
-            };
-            if is_plain && !is_unavailable(value) {
-                row.keep(value);
-                return Ok(());
-            }
             let (field, out) = (&*key.text(), row.value_of(key.json()));
             // The table cannot give the old value if the key has changed.
             let old =
@@ -275,7 +305,8 @@ impl Opener {
             }
             Ok(())
         };
-        let opened = origin.open(operation, images, write)?;
+        let watched = if schema.is_some() { Names::ALL } else { declared };
+        let opened = origin.open_keeping((watched, is_plain), operation, images, write)?;
         let types = schema.map(|schema| schema.types_of(images[0]));
         Ok(Opened { types, doubts, ..opened })
     }

@@ -1,7 +1,7 @@
 //! The JSON records that AWS DMS writes to a Kinesis target.
 
 use super::{Opened, Operation, Origin, SourceTable, position_text, unknown_operation};
-use crate::{Cause, Key, NewObject, Value};
+use crate::{Cause, Key, Names, NewObject, Value};
 
 pub fn is_record(record: Value<'_>) -> bool {
     record
@@ -27,8 +27,8 @@ pub fn open(record: Value<'_>, source: &mut SourceTable) -> Result<Option<Opened
     let time = about("commit-timestamp").or(about("timestamp")).map(|time| time.text().into());
     let origin =
         Origin::new(source.follow([None, about("schema-name"), about("table-name")]), time);
-    let write = |row: &mut NewObject, _: Key<'_>, value: Value<'_>| {
-        row.keep(value);
+    let write = |row: &mut NewObject, key: Key<'_>, value: Value<'_>| {
+        row.value_of(key.json()).push_str(value.json());
         Ok(())
     };
     // When DMS sent it. That alone is on both the full load's rows and the changes that follow.
@@ -36,6 +36,11 @@ pub fn open(record: Value<'_>, source: &mut SourceTable) -> Result<Option<Opened
     Ok(Some(Opened {
         position: sent.map(|time| position_text(&[time.as_microsecond().unsigned_abs()])),
         transaction: about("transaction-id").map(|id| id.text().into()),
-        ..origin.open(operation, [record.get("data"), record.get("before-image")], write)?
+        ..origin.open_keeping(
+            (Names::of([]), |_, _| true),
+            operation,
+            [record.get("data"), record.get("before-image")],
+            write,
+        )?
     }))
 }

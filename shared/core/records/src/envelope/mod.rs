@@ -14,12 +14,15 @@ mod source_table;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use jiff::fmt::temporal::DateTimePrinter;
 use tidemark_config::{ColumnType, Envelope, TableConfig};
+use tidemark_jq::push_string;
 use tidemark_lake::{POSITION, SOURCE, push_padded};
 
-use crate::{Cause, Key, Kind, Names, NewObject, Value};
+use crate::{Cause, Key, Kind, Names, NewObject, Value, push_all};
 use connect::ConnectSchemas;
 pub use debezium::is_unavailable;
+use debezium::may_be_unavailable;
 use settling::Settling;
 pub use settling::{Evidence, Settled};
 pub use source_table::SourceTable;
@@ -124,12 +127,24 @@ impl Origin {
     fn open(
         &self,
         operation: Operation,
+        images: [Option<Value<'_>>; 2],
+        write: impl AddColumn,
+    ) -> Result<Opened, Cause> {
+        self.open_keeping((Names::ALL, |_, _| false), operation, images, write)
+    }
+
+    /// The same, where plain members need no writing. Any member is plain that has none of the
+    /// names, unless it is an array or may be a placeholder.
+    fn open_keeping(
+        &self,
+        plain: (Names, impl Fn(Key<'_>, Value<'_>) -> bool),
+        operation: Operation,
         [image, before]: [Option<Value<'_>>; 2],
         mut write: impl AddColumn,
     ) -> Result<Opened, Cause> {
-        let row = self.row(operation, image, &mut write)?;
+        let row = self.row(operation, image, &plain, &mut write)?;
         let before = before.filter(|_| operation == Operation::Update);
-        let before = before.map(|row| self.row(Operation::Delete, Some(row), &mut write));
+        let before = before.map(|row| self.row(Operation::Delete, Some(row), &plain, &mut write));
         Ok(Opened {
             operation,
             row,
@@ -148,6 +163,7 @@ impl Origin {
         &self,
         operation: Operation,
         image: Option<Value<'_>>,
+        (others, is_plain): &(Names, impl Fn(Key<'_>, Value<'_>) -> bool),
         write: &mut impl AddColumn,
     ) -> Result<NewObject, Cause> {
         if operation != Operation::Truncate && image.is_none_or(|row| row.kind() != Kind::Object) {
@@ -155,29 +171,29 @@ impl Origin {
         }
         let (mut row, ours) = (NewObject::from_members_of(image), [SOURCE, POSITION]);
         let names = Names::of(ours);
-        for (key, value) in image.into_iter().flat_map(Value::fields) {
+        let watched = if self.is_added.is_some() { Names::ALL } else { names.and(*others) };
+        let mut members = image.map(|image| image.fields_among_or(watched, may_be_unavailable));
+        while let Some((key, value)) = members.as_mut().and_then(Iterator::next) {
             if names.may_have(key) && ours.iter().any(|it| it.eq_ignore_ascii_case(&key.text())) {
                 return Err(Cause::new(format!(
                     "the source has a column {}, a name that Tidemark keeps for itself",
                     key.text()
                 )));
-            } else if self.is_added.is_none_or(|is_added| !is_added(&key.text())) {
+            } else if self.is_added.is_some_and(|is_added| is_added(&key.text())) {
+                row.leave_out(value);
+            } else if !is_plain(key, value) {
+                row.leave_out(value);
                 write(&mut row, key, value)?;
             }
         }
-        let time = serde_json::to_string(&self.time).unwrap_or_default();
-        let [source, op] = [self.source.members(), operation.name()];
-        row.member().extend([
-            "\"",
-            SOURCE,
-            "\":{",
-            source,
-            ",\"time\":",
-            &time,
-            ",\"op\":\"",
-            op,
-            "\"}",
-        ]);
+        row.keep_rest();
+        let json = row.member();
+        push_all(json, ["\"", SOURCE, "\":{", self.source.members(), ",\"time\":"]);
+        match &self.time {
+            Some(time) => push_string(json, time),
+            None => json.push_str("null"),
+        }
+        push_all(json, [",\"op\":\"", operation.name(), "\"}"]);
         Ok(row)
     }
 }
@@ -188,14 +204,17 @@ fn whole(value: Option<Value<'_>>) -> Option<u64> {
 
 /// Of a fixed width, so that it can be a version.
 fn time_text(micros: u64) -> Option<String> {
-    jiff::Timestamp::from_microsecond(micros.try_into().ok()?).ok().map(tidemark_ports::rfc3339)
+    let time = jiff::Timestamp::from_microsecond(micros.try_into().ok()?).ok()?;
+    Some(DateTimePrinter::new().precision(Some(6)).timestamp_to_string(&time))
 }
 
 /// Numbers of a fixed width, so that text compares as they do.
 fn position_text(parts: &[u64]) -> String {
     let mut text = String::with_capacity(96);
     for part in parts {
-        text.extend((!text.is_empty()).then_some('.'));
+        if !text.is_empty() {
+            text.push('.');
+        }
         push_padded(&mut text, *part, 20);
     }
     text

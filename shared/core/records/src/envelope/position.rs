@@ -13,7 +13,7 @@ pub fn position(event: Event<'_>) -> Option<String> {
     let place = postgres(event).or_else(|| mysql(event));
     let place = place.or_else(|| sql_server(event)).or_else(|| oracle(event))?;
     Some(match event.source_micros {
-        Some(micros) => timed_position(&place, micros),
+        Some(micros) => timed_position(place, micros),
         None => place,
     })
 }

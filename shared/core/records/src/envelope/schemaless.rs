@@ -1,7 +1,7 @@
 //! Reads the values of events that have no schema block, by the types that the config declares.
 
 use iceberg::spec::PrimitiveType as P;
-use tidemark_config::{ColumnType, Envelope, TableConfig, TimeFormat};
+use tidemark_config::{ColumnType, Envelope, FieldPath, TableConfig, TimeFormat};
 
 use super::connect::Spelling;
 use super::settling::{Column, Settling};
@@ -10,9 +10,13 @@ use crate::{Cause, Kind, Names, Value};
 
 /// The top-level fields to which the entry may give a type.
 pub(super) fn declared_names(entry: &TableConfig) -> Names {
-    let partitions = entry.partition_by.iter().flatten().map(|partition| &partition.field);
-    let fields = entry.columns.iter().map(|(field, _)| field).chain(&entry.event_time);
-    Names::of(fields.chain(partitions).map(|field| field.names()[0].as_str()))
+    let partitions = entry.partition_by.as_deref().unwrap_or_default();
+    let mut names = Names::of([]);
+    let mut add = |field: &FieldPath| names.add(&field.names()[0]);
+    entry.columns.iter().for_each(|(field, _)| add(field));
+    entry.event_time.iter().for_each(&mut add);
+    partitions.iter().for_each(|partition| add(&partition.field));
+    names
 }
 
 impl Settling {
@@ -63,8 +67,7 @@ impl Settling {
                 && !is_unavailable(value)
         };
         let declared = declared_names(entry);
-        row.fields()
-            .find(|(key, it)| declared.may_have(*key) && needs_decoding(&key.text(), *it))?;
+        row.fields_among(declared).find(|(key, it)| needs_decoding(&key.text(), *it))?;
         let mut json = String::new();
         write_all(&mut json, ['{', '}'], row.fields(), |out, (key, value)| {
             let (field, mut text) = (key.text(), String::new());

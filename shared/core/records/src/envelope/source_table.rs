@@ -1,3 +1,4 @@
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use serde_json::json;
@@ -6,7 +7,7 @@ use tidemark_lake::source_name;
 use crate::Value;
 
 /// The database, the schema and the table, as far as the record says.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SourceTable(Option<Arc<Named>>);
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,5 +47,19 @@ impl SourceTable {
     /// Its parts, as members of a JSON object.
     pub(super) fn members(&self) -> &str {
         self.0.as_ref().map_or(r#""database":null,"schema":null,"table":null"#, |it| &it.members)
+    }
+}
+
+impl Ord for SourceTable {
+    /// Equal ones mostly share their names, which equality sees at once.
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        if self == other { Ordering::Equal } else { self.0.cmp(&other.0) }
+    }
+}
+
+impl PartialOrd for SourceTable {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }

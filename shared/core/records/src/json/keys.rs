@@ -13,6 +13,7 @@ use super::scan::Pattern;
 /// Further keys, which are mostly ids, are read from their text every time.
 const MAX_KEYS: usize = 8192;
 const MAX_KEY_BYTES: usize = 255;
+const MAX_ADDITIONS: usize = 8;
 
 /// A key at one path. Two members of an object have the same id only if they have the same name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +61,27 @@ struct Known {
     has_been_escaped: bool,
 }
 
+/// What the parser's innermost loop needs of [`Keys`].
+pub struct Expectations<'a> {
+    leads: &'a [(Pattern, Lead)],
+    owners: &'a mut [u32],
+}
+
+impl Expectations<'_> {
+    /// As [`Keys::expected`], unless the object has had the key.
+    #[inline(always)]
+    pub fn lead(&self, gap: Gap, text: &[u8], object: u32) -> Option<Lead> {
+        let (pattern, lead) = self.leads.get(gap.0)?;
+        (pattern.starts(text) && *self.owners.get(usize::from(lead.key.0))? != object)
+            .then_some(*lead)
+    }
+
+    #[inline(always)]
+    pub fn note(&mut self, key: KeyId, object: u32) {
+        self.owners[usize::from(key.0)] = object;
+    }
+}
+
 /// The default one learns none, since that only pays over many records.
 #[derive(Default)]
 pub struct Keys {
@@ -73,6 +95,7 @@ pub struct Keys {
     owners: Vec<u32>,
     /// For each [`Gap`], what last came there.
     leads: Vec<(Pattern, Lead)>,
+    additions: Vec<(Pattern, Lead)>,
 }
 
 impl Keys {
@@ -88,6 +111,23 @@ impl Keys {
     pub fn expected(&self, gap: Gap, text: &[u8]) -> Option<Lead> {
         let (pattern, lead) = self.leads.get(gap.0)?;
         pattern.starts(text).then_some(*lead)
+    }
+
+    #[inline(always)]
+    pub fn expectations(&mut self) -> Expectations<'_> {
+        Expectations { leads: &self.leads, owners: &mut self.owners }
+    }
+
+    /// The same for a member that is added to an object, wherever it goes.
+    #[inline]
+    pub fn expected_addition(&self, text: &[u8]) -> Option<Lead> {
+        self.additions.iter().find(|(pattern, _)| pattern.starts(text)).map(|(_, lead)| *lead)
+    }
+
+    pub fn expect_addition(&mut self, text: &[u8], lead: Lead) {
+        if lead.key != KeyId::UNKNOWN && self.additions.len() < MAX_ADDITIONS {
+            self.additions.extend(Pattern::new(text).map(|pattern| (pattern, lead)));
+        }
     }
 
     pub fn expect(&mut self, gap: Gap, text: &[u8], lead: Lead) {
@@ -139,9 +179,31 @@ impl Keys {
         }
     }
 
+    pub fn forget_objects(&mut self) {
+        self.owners.fill(u32::MAX);
+    }
+
     #[inline(always)]
     pub fn sketch(&self, key: KeyId) -> u8 {
         self.sketches.get(usize::from(key.0)).copied().unwrap_or(0)
+    }
+
+    /// By id. An id past the end has the sketch 0.
+    #[inline(always)]
+    pub fn sketches(&self) -> &[u8] {
+        &self.sketches
+    }
+
+    #[inline(always)]
+    pub fn json_bytes(&self, key: KeyId) -> Option<usize> {
+        let Range { start, end } = self.get(key).filter(|known| !known.has_been_escaped)?.quoted;
+        Some(end - start)
+    }
+
+    #[inline(always)]
+    pub fn name_bytes(&self, key: KeyId) -> Option<&[u8]> {
+        let Range { start, end } = self.get(key)?.quoted;
+        self.text.as_bytes().get(start + 1..end - 1)
     }
 
     #[inline]

@@ -9,16 +9,18 @@ mod new_object;
 mod parser;
 mod scan;
 mod string;
+mod usual_members;
 mod value;
 
 use std::ops::Range;
 
 pub(crate) use names::KeyPlaces;
 pub use names::Names;
-pub use new_object::NewObject;
+pub use new_object::{NewObject, push_all};
 pub use value::{Key, Kind, Value};
 
 use crate::Cause;
+use crate::values::SmallNumber;
 use keys::{KeyId, Keys};
 use parser::Parser;
 
@@ -54,15 +56,16 @@ impl Token {
         Self { start, end, detail: 0, key: KeyId::UNKNOWN, kind, marks: 0 }
     }
 
+    #[inline(always)]
+    fn tiny(number: SmallNumber, text: Range<usize>) -> Self {
+        let marks = if number.integer().is_some() { TINY } else { TINY | ELABORATE };
+        Self { marks, detail: number.0, ..Self::new(Kind::Number, text) }
+    }
+
     /// This token and all those inside it.
     #[inline(always)]
     fn length(&self) -> usize {
-        if matches!(self.kind, Kind::Array | Kind::Object) {
-            // With a branch, a walk over scalars need not wait for each token to find the next.
-            std::hint::cold_path();
-            return self.detail as usize;
-        }
-        1
+        if matches!(self.kind, Kind::Array | Kind::Object) { self.detail as usize } else { 1 }
     }
 }
 
@@ -75,7 +78,7 @@ pub struct Documents {
     count: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct DocumentId(usize);
 
 impl Documents {
@@ -109,6 +112,12 @@ impl Documents {
             [id] => Ok(id),
             _ => Err(Cause::new("invalid JSON: several values where one was expected")),
         }
+    }
+
+    /// Makes room for further records. The keys stay known, and [`Self::count`] goes on.
+    pub fn clear(&mut self) {
+        self.cut_back(0, 0);
+        self.keys.forget_objects();
     }
 
     fn cut_back(&mut self, bytes: usize, tokens: usize) {

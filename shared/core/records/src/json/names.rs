@@ -8,16 +8,53 @@ use super::{Key, Value};
 pub struct Names(u64);
 
 impl Names {
+    pub const ALL: Self = Self(u64::MAX);
+
     #[inline(always)]
     pub fn of<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
         let bits = |name: &str| if name.is_ascii() { 1 << ascii_sketch(name) } else { u64::MAX };
         Self(names.into_iter().fold(1, |all, name| all | bits(name)))
     }
 
+    /// Rules out keys in another letter case too, perhaps, and is quicker to make.
+    #[inline(always)]
+    pub(super) fn of_exactly(name: &str) -> Self {
+        Self(1 | 1 << ascii_sketch(name))
+    }
+
+    pub fn and(self, others: Self) -> Self {
+        Self(self.0 | others.0)
+    }
+
+    #[inline]
+    pub fn add(&mut self, name: &str) {
+        self.0 |= Self::of([name]).0;
+    }
+
+    /// An object's own.
+    pub fn in_object(object: Value<'_>) -> Self {
+        Self(object.fields().fold(0, |all, (key, _)| all | 1u64.wrapping_shl(key.sketch().into())))
+    }
+
+    /// For the names that are [`Names::in_object`].
+    #[inline(always)]
+    pub fn may_include(self, name: &str) -> bool {
+        self.0 & Self::of([name]).0 != 0
+    }
+
     /// True for any key that has a dot, which may stand for a path.
     #[inline(always)]
     pub fn may_have(self, key: Key<'_>) -> bool {
-        self.0.wrapping_shr(key.sketch().into()) & 1 == 1
+        self.may_have_sketch(key.sketch())
+    }
+
+    #[inline(always)]
+    pub(super) fn may_have_sketch(self, sketch: u8) -> bool {
+        self.0.wrapping_shr(sketch.into()) & 1 == 1
+    }
+
+    pub(super) fn are_ascii(self) -> bool {
+        self.0 != u64::MAX
     }
 }
 
@@ -28,9 +65,12 @@ pub fn sketch(key: &str) -> u8 {
 
 #[inline(always)]
 fn ascii_sketch(name: &str) -> u8 {
-    let last = name.as_bytes().last().map_or(0, |letter| usize::from(letter | 0x20));
-    1 + ((name.len() * 11 + last) % 63) as u8
+    let [first, last] = [name.as_bytes().first(), name.as_bytes().last()]
+        .map(|letter| letter.map_or(0, |letter| usize::from(letter | 0x20)));
+    (((name.len() * 11 + first * 5 + last) % 64) as u8).max(1)
 }
+
+const NOWHERE: u16 = u16::MAX;
 
 /// Remembers a place, such as a column's, for each key of the objects at one path.
 #[derive(Default)]
@@ -38,7 +78,7 @@ pub struct KeyPlaces {
     serial: u64,
     /// The keys at one path mostly have neighbouring ids, so the list starts at the least.
     first: u16,
-    places: Vec<Option<u16>>,
+    places: Vec<u16>,
 }
 
 impl KeyPlaces {
@@ -52,8 +92,14 @@ impl KeyPlaces {
 
     #[inline(always)]
     pub fn get(&self, key: Key<'_>) -> Option<usize> {
-        let place = self.places.get(usize::from(key.id().0.wrapping_sub(self.first)))?;
-        place.map(usize::from)
+        Some(self.get_or_beyond(key)).filter(|place| *place < NOWHERE.into())
+    }
+
+    /// An unknown key gets a place that no column has.
+    #[inline(always)]
+    pub fn get_or_beyond(&self, key: Key<'_>) -> usize {
+        let place = self.places.get(usize::from(key.id().0.wrapping_sub(self.first)));
+        place.copied().unwrap_or(NOWHERE).into()
     }
 
     pub fn set(&mut self, key: Key<'_>, place: usize) {
@@ -63,11 +109,11 @@ impl KeyPlaces {
         } else if self.places.is_empty() {
             self.first = id;
         } else if id < self.first {
-            self.places.splice(..0, (id..self.first).map(|_| None));
+            self.places.splice(..0, (id..self.first).map(|_| NOWHERE));
             self.first = id;
         }
         let index = usize::from(id - self.first);
-        self.places.resize(self.places.len().max(index + 1), None);
-        self.places[index] = place.try_into().ok();
+        self.places.resize(self.places.len().max(index + 1), NOWHERE);
+        self.places[index] = place.try_into().unwrap_or(NOWHERE);
     }
 }

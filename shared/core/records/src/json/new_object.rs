@@ -11,37 +11,56 @@ pub struct NewObject {
     pieces: Vec<Piece>,
     text: String,
     marks: u8,
+    /// The tokens of the source's members that are neither kept nor left out yet.
+    undecided: Range<usize>,
+    /// Where the source's closing brace is.
+    source_end: usize,
 }
 
 enum Piece {
-    /// Neighbouring members, by their tokens, and the last of them.
-    Kept { tokens: Range<usize>, last: usize },
+    /// Neighbouring members, by their tokens. Their text ends before this, or its comma.
+    Kept { tokens: Range<usize>, end: usize },
     /// One member, from here in the text.
     Written(usize),
 }
 
 impl NewObject {
     /// It has no members yet, and may keep only those of `source`.
+    #[inline]
     pub fn from_members_of(source: Option<Value<'_>>) -> Self {
-        let marks =
-            source.map_or(0, |source| source.token.marks & (SPACED | IRREGULAR | AMBIGUOUS));
-        Self { pieces: Vec::with_capacity(8), text: String::with_capacity(160), marks }
+        let (marks, undecided, source_end) = match source.filter(|it| it.kind() == Kind::Object) {
+            Some(source @ Value { token, .. }) => (
+                token.marks & (SPACED | IRREGULAR | AMBIGUOUS),
+                source.id().0 + 1..source.id().0 + token.length(),
+                token.end as usize - 1,
+            ),
+            None => (0, 0..0, 0),
+        };
+        let (pieces, text) = (Vec::with_capacity(8), String::with_capacity(256));
+        Self { pieces, text, marks, undecided, source_end }
     }
 
-    /// Adds a member as it is. It takes the member's value.
+    /// Keeps the source's members up to the one that has this value, and leaves that out.
     #[inline]
-    pub fn keep(&mut self, member: Value<'_>) {
-        let DocumentId(index) = member.id();
-        let end = index + member.token.length();
-        match self.pieces.last_mut() {
-            Some(Piece::Kept { tokens, last }) if tokens.end == index => {
-                (tokens.end, *last) = (end, index)
-            }
-            _ => self.pieces.push(Piece::Kept { tokens: index..end, last: index }),
+    pub fn leave_out(&mut self, member: Value<'_>) {
+        let tokens = self.undecided.start..member.id().0;
+        self.undecided.start = tokens.end + member.token.length();
+        if !tokens.is_empty() {
+            self.pieces.push(Piece::Kept { tokens, end: member.key_range().start });
+        }
+    }
+
+    /// Keeps the source's members after the last that was left out.
+    #[inline]
+    pub fn keep_rest(&mut self) {
+        let tokens = std::mem::take(&mut self.undecided);
+        if !tokens.is_empty() {
+            self.pieces.push(Piece::Kept { tokens, end: self.source_end });
         }
     }
 
     /// Adds a member. Append its key's JSON, a colon, and its value's.
+    #[inline]
     pub fn member(&mut self) -> &mut String {
         self.pieces.push(Piece::Written(self.text.len()));
         &mut self.text
@@ -50,7 +69,7 @@ impl NewObject {
     /// Adds a member. Append its value's JSON.
     pub fn value_of(&mut self, key_json: &str) -> &mut String {
         let text = self.member();
-        text.extend([key_json, ":"]);
+        push_all(text, [key_json, ":"]);
         text
     }
 
@@ -77,7 +96,7 @@ impl Documents {
             let at = self.text.len();
             self.text.push(if number == 0 { '{' } else { ',' });
             match *piece {
-                Piece::Kept { ref tokens, last } => self.copy_members(tokens.clone(), last),
+                Piece::Kept { ref tokens, end } => self.copy_members(tokens.clone(), end),
                 Piece::Written(from) => {
                     self.text.push_str(new.written(number, from));
                     let parsed = Parser::run(self, at, |parser| {
@@ -99,13 +118,23 @@ impl Documents {
         Ok(DocumentId(index))
     }
 
-    fn copy_members(&mut self, tokens: Range<usize>, last: usize) {
+    fn copy_members(&mut self, tokens: Range<usize>, end: usize) {
+        let before = self.text.as_bytes()[..end].trim_ascii_end();
+        let end = before.strip_suffix(b",").unwrap_or(before).trim_ascii_end().len();
         let from = self.get(DocumentId(tokens.start)).key_range().start;
         let (shift, first_copy) = ((self.text.len() - from) as u32, self.tokens.len());
-        self.text.extend_from_within(from..self.tokens[last].end as usize);
+        self.text.extend_from_within(from..end);
         self.tokens.extend_from_within(tokens);
         for token in &mut self.tokens[first_copy..] {
             (token.start, token.end) = (token.start + shift, token.end + shift);
         }
+    }
+}
+
+/// Unlike `extend`, it becomes a few moves for each part that is a constant.
+#[inline(always)]
+pub fn push_all<const N: usize>(text: &mut String, parts: [&str; N]) {
+    for part in parts {
+        text.push_str(part);
     }
 }

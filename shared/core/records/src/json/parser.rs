@@ -7,7 +7,9 @@ use std::mem::take;
 use super::keys::{Gap, KeyId, Keys, Lead};
 use super::scan::{PADDING, plain_length, short_number, tiny_number};
 use super::string::{read_escape, unescape};
-use super::{AMBIGUOUS, DocumentId, Documents, ELABORATE, IRREGULAR, Kind, SPACED, TINY, Token};
+use super::{
+    AMBIGUOUS, DocumentId, Documents, ELABORATE, IRREGULAR, Kind, SPACED, Token, usual_members,
+};
 use crate::Cause;
 use crate::limits::{MAX_INNER_RECORDS, MAX_JSON_DEPTH};
 
@@ -94,9 +96,14 @@ impl Parser<'_> {
         let (text, parent) = (self.text.as_bytes(), KeyId::ADDED);
         let gap =
             if is_first { Gap::first_in(parent) } else { Gap::after(previous.unwrap_or(parent)) };
-        let lead = match self.keys.expected(gap, &text[self.start..]) {
+        let own = &text[self.start..];
+        let lead = match self.keys.expected(gap, own).or_else(|| self.keys.expected_addition(own)) {
             Some(lead) => lead,
-            None => self.lead(text, self.start, gap, parent)?,
+            None => {
+                let lead = self.lead(text, self.start, gap, parent)?;
+                self.keys.expect_addition(&own[..lead.length as usize], lead);
+                lead
+            }
         };
         match self.member(text, self.start, lead, object, 0)? {
             end if end == self.end => Ok((lead.key, self.marks)),
@@ -149,6 +156,11 @@ impl Parser<'_> {
         let (index, outer_marks) = self.open(Kind::Object, start, key, depth)?;
         let (mut at, mut gap) = (start, Gap::first_in(parent));
         loop {
+            let marks;
+            let keys = self.keys.expectations();
+            (at, gap, marks) =
+                usual_members::read(text, (at, gap), index as u32, keys, self.tokens);
+            self.marks |= marks;
             let lead = match self.keys.expected(gap, &text[at..]) {
                 Some(lead) => lead,
                 None => {
@@ -267,9 +279,7 @@ impl Parser<'_> {
         let Some((length, number)) = tiny_number(&text[start..]) else {
             return self.long_number(text, start, key);
         };
-        let marks = if number.integer().is_some() { TINY } else { TINY | ELABORATE };
-        let token = Token::new(Kind::Number, start..start + length);
-        self.tokens.push(Token { key, marks, detail: number.0, ..token });
+        self.tokens.push(Token { key, ..Token::tiny(number, start..start + length) });
         Ok(start + length)
     }
 

@@ -4,29 +4,43 @@ use std::num::NonZero;
 
 use wide::u8x16;
 
-use crate::values::SmallNumber;
+use crate::values::{ONES, SmallNumber};
 
+/// Holds a [`Pattern`], and a short value after it.
+pub const WINDOW: usize = 64;
 /// Follows a record while it is parsed, so that its end too is read a block at a time. JSON has no NUL.
-pub const PADDING: &str = match str::from_utf8(&[0; 32]) {
+pub const PADDING: &str = match str::from_utf8(&[0; WINDOW]) {
     Ok(padding) => padding,
     Err(_) => unreachable!(),
 };
-const ONES: u64 = u64::MAX / 255;
 
 /// The number of bytes before the first quote, backslash or control character.
 #[inline(always)]
 pub fn plain_length(text: &[u8]) -> usize {
     let (blocks, rest) = text.as_chunks::<16>();
     for (index, block) in blocks.iter().enumerate() {
-        let block = u8x16::from_array(*block);
-        let special = equal(block, b'"') | equal(block, b'\\') | at_most(block, b' ' - 1);
-        let places = special.to_bitmask();
+        let places = special_places(block);
         if places != 0 {
             return index * 16 + places.trailing_zeros() as usize;
         }
     }
     blocks.len() * 16
         + rest.iter().take_while(|byte| !matches!(byte, ..b' ' | b'"' | b'\\')).count()
+}
+
+#[inline(always)]
+fn special_places(block: &[u8; 16]) -> u32 {
+    let block = u8x16::from_array(*block);
+    (equal(block, b'"') | equal(block, b'\\') | at_most(block, b' ' - 1)).to_bitmask()
+}
+
+/// The length of a string that `text` starts with, if it ends there and has no escapes.
+#[inline(always)]
+pub fn short_string(text: &[u8; 32]) -> Option<usize> {
+    let [first, second] = text.as_chunks::<16>().0 else { return None };
+    let end =
+        ((special_places(first) | special_places(second) << 16) & !1).trailing_zeros() as usize;
+    (*text.get(end)? == b'"').then_some(end + 1)
 }
 
 /// The length and the value of a valid number that starts with a digit, has up to seven characters

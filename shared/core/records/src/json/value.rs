@@ -47,6 +47,12 @@ impl<'a> Value<'a> {
         &self.documents.text[self.token.start as usize..self.token.end as usize]
     }
 
+    /// That of [`Self::json`].
+    #[inline(always)]
+    pub fn bytes(self) -> usize {
+        (self.token.end - self.token.start) as usize
+    }
+
     /// A string's content, or any other value's JSON text.
     #[inline]
     pub fn text(self) -> Cow<'a, str> {
@@ -65,6 +71,16 @@ impl<'a> Value<'a> {
             return None;
         };
         self.documents.text.as_bytes().get(start as usize + 1..end as usize - 1)
+    }
+
+    /// Appends the content of a string that has no escapes.
+    #[inline(always)]
+    pub(crate) fn push_plain_string(self, bytes: &mut Vec<u8>) -> Option<()> {
+        let Token { kind: Kind::String, marks: 0, start, end, .. } = *self.token else {
+            return None;
+        };
+        push_short(bytes, self.documents.text.as_bytes(), start as usize + 1..end as usize - 1);
+        Some(())
     }
 
     /// A number of up to eight characters after its sign.
@@ -122,44 +138,99 @@ impl<'a> Value<'a> {
 
     /// An object's keys and values. Other kinds have none.
     #[inline(always)]
-    pub fn fields(self) -> impl Iterator<Item = (Key<'a>, Value<'a>)> {
+    pub fn fields(self) -> impl Iterator<Item = (Key<'a>, Value<'a>)> + Clone {
         self.inside(Kind::Object).map(|value| (Key(value), value))
+    }
+
+    /// Those whose keys the `names` may have.
+    #[inline(always)]
+    pub fn fields_among(self, names: Names) -> impl Iterator<Item = (Key<'a>, Value<'a>)> {
+        self.fields_among_or(names, |_| false)
+    }
+
+    /// The same, and those whose values are wanted.
+    #[inline(always)]
+    pub fn fields_among_or(
+        self,
+        names: Names,
+        is_wanted: impl Fn(Value<'a>) -> bool,
+    ) -> impl Iterator<Item = (Key<'a>, Value<'a>)> {
+        let (mut values, sketches) = (self.inside(Kind::Object), self.documents.keys.sketches());
+        std::iter::from_fn(move || {
+            let value = values.find(|value| {
+                let sketch = sketches.get(usize::from(value.token.key.0));
+                sketch.is_none_or(|sketch| names.may_have_sketch(*sketch)) || is_wanted(*value)
+            })?;
+            Some((Key(value), value))
+        })
+    }
+
+    /// Appends each wanted member's key, a colon and its value, as they were written, with no commas.
+    #[inline]
+    pub fn push_members(self, json: &mut Vec<u8>, mut is_wanted: impl FnMut(Value<'a>) -> bool) {
+        let (text, mut start) = (self.documents.text.as_bytes(), self.token.start as usize + 1);
+        for (key, value) in self.fields() {
+            let end = value.token.end as usize;
+            match is_wanted(value) {
+                true if self.has(SPACED) => {
+                    json.extend([key.json(), ":", value.json()].concat().bytes())
+                }
+                true => push_short(json, text, start..end),
+                false => {}
+            }
+            start = end + 1;
+        }
     }
 
     /// The value that a column of this name would get: the first that is not null, from a key
     /// spelled exactly so or, failing that, in another letter case.
+    #[inline(always)]
     pub fn get(self, name: &str) -> Option<Value<'a>> {
-        let (names, mut in_other_case) = (Names::of([name]), None);
-        for (key, value) in self.fields() {
-            if names.may_have(key) && value.kind() != Kind::Null {
-                let key = key.text();
-                if key == name {
-                    return Some(value);
-                }
-                in_other_case = in_other_case.or(same_name(&key, name).then_some(value));
+        self.get_among(Names::of([name]), name)
+    }
+
+    fn get_among(self, names: Names, name: &str) -> Option<Value<'a>> {
+        let mut in_other_case = None;
+        for (key, value) in self.fields_among(names) {
+            if value.kind() == Kind::Null {
+                continue;
+            } else if key.is(name) {
+                return Some(value);
             }
+            let is_same = match names.are_ascii() && key.sketch() != 0 {
+                true => key.text().eq_ignore_ascii_case(name),
+                false => same_name(&key.text(), name),
+            };
+            in_other_case = in_other_case.or(is_same.then_some(value));
         }
         in_other_case
     }
 
     /// The first value whose key is spelled exactly so, though it be null.
+    #[inline]
     pub fn member(self, name: &str) -> Option<Value<'a>> {
-        let names = Names::of([name]);
-        self.inside(Kind::Object).find(|it| names.may_have(Key(*it)) && Key(*it).text() == name)
+        let mut candidates = self.fields_among(Names::of_exactly(name));
+        candidates.find(|(key, _)| key.is(name)).map(|(_, value)| value)
     }
 
+    #[inline]
     pub fn at(self, path: &FieldPath) -> Option<Value<'a>> {
         path.names().iter().try_fold(self, |value, name| value.get(name))
     }
 
     #[inline(always)]
-    fn inside(self, kind: Kind) -> impl Iterator<Item = Value<'a>> {
+    fn inside(self, kind: Kind) -> impl Iterator<Item = Value<'a>> + Clone {
         let (DocumentId(index), documents) = (self.id(), self.documents);
         let length = if self.kind() == kind { self.token.detail as usize } else { 1 };
-        let (tokens, mut next) = (&documents.tokens[index..index + length], 1);
+        let mut tokens = documents.tokens[index + 1..index + length].iter();
         std::iter::from_fn(move || {
-            let token = tokens.get(next)?;
-            next += token.length();
+            let token = tokens.next()?;
+            if token.kind as u8 >= Kind::Array as u8 {
+                // With a branch, a walk over scalars need not wait for each token to find the next.
+                std::hint::cold_path();
+                tokens =
+                    tokens.as_slice().get(token.detail as usize - 1..).unwrap_or_default().iter();
+            }
             Some(Self { documents, token })
         })
     }
@@ -174,8 +245,18 @@ impl<'a> Value<'a> {
         self.documents.keys.serial
     }
 
-    /// Where the key of a member is in the text. Any quote inside it follows a backslash.
+    /// Where the key of a member is in the text.
+    #[inline(always)]
     pub(super) fn key_range(self) -> Range<usize> {
+        let (text, start) = (self.documents.text.as_bytes(), self.token.start as usize);
+        match self.documents.keys.json_bytes(self.token.key) {
+            Some(length) if text[..start].ends_with(b"\":") => start - 1 - length..start - 1,
+            _ => self.find_key(),
+        }
+    }
+
+    /// Any quote inside it follows a backslash.
+    fn find_key(self) -> Range<usize> {
         let text = self.documents.text.as_bytes();
         let quote_before = |end| text[..end].iter().rposition(|byte| *byte == b'"').unwrap_or(0);
         let close = quote_before(self.token.start as usize);
@@ -193,6 +274,15 @@ impl<'a> Key<'a> {
         self.0.documents.keys.name(self.id()).map_or_else(|| self.read_text(), Cow::from)
     }
 
+    /// Whether it is spelled exactly so.
+    #[inline(always)]
+    pub fn is(self, name: &str) -> bool {
+        match self.0.documents.keys.name_bytes(self.id()) {
+            Some(own) => own == name.as_bytes(),
+            None => self.read_text() == name,
+        }
+    }
+
     /// As it was written, with its quotes.
     #[inline]
     pub fn json(self) -> &'a str {
@@ -200,17 +290,7 @@ impl<'a> Key<'a> {
         keys.json(self.id()).unwrap_or_else(|| &text[self.0.key_range()])
     }
 
-    /// Appends the key, a colon and the value, as they were written.
-    #[inline]
-    pub fn push_member(self, json: &mut String) {
-        let (key, Token { start, end, .. }) = (self.json(), *self.0.token);
-        let (text, start) = (&self.0.documents.text, start as usize);
-        match text.as_bytes()[..start].ends_with(b"\":") {
-            true => json.push_str(&text[start - 1 - key.len()..end as usize]),
-            false => json.extend([key, ":", self.0.json()]),
-        }
-    }
-
+    #[cold]
     fn read_text(self) -> Cow<'a, str> {
         let json = self.json();
         let inside = &json[1..json.len() - 1];
@@ -225,5 +305,18 @@ impl<'a> Key<'a> {
     #[inline(always)]
     pub(super) fn sketch(self) -> u8 {
         self.0.documents.keys.sketch(self.id())
+    }
+}
+
+/// Copying a fixed number of bytes takes a few moves, where any other number takes a call.
+#[inline(always)]
+fn push_short(bytes: &mut Vec<u8>, text: &[u8], range: Range<usize>) {
+    match text[range.start..].first_chunk::<48>() {
+        Some(block) if range.len() <= block.len() => {
+            let end = bytes.len() + range.len();
+            bytes.extend_from_slice(block);
+            bytes.truncate(end);
+        }
+        _ => bytes.extend_from_slice(&text[range]),
     }
 }

@@ -44,11 +44,23 @@ impl Shape {
     }
 
     /// Says whether the value tells anything about a type.
+    #[inline(always)]
     fn observe(&mut self, value: Value<'_>, depth: usize, keys_left: &mut usize) -> bool {
+        match value.kind() {
+            Kind::Null => false,
+            Kind::Object | Kind::Array => self.observe_inside(value, depth, keys_left),
+            kind => {
+                self.has_fraction |= kind == Kind::Number && !value.is_integer();
+                self.is_mixed |= *self.kind.get_or_insert(kind) != kind;
+                true
+            }
+        }
+    }
+
+    fn observe_inside(&mut self, value: Value<'_>, depth: usize, keys_left: &mut usize) -> bool {
         let mut tells = false;
         match value.kind() {
-            Kind::Null => {}
-            Kind::Object | Kind::Array if depth == MAX_COLUMN_DEPTH => {}
+            _ if depth == MAX_COLUMN_DEPTH => {}
             Kind::Object => {
                 self.by_key.start(value);
                 for (key, inner) in value.fields() {
@@ -61,15 +73,10 @@ impl Shape {
                     }
                 }
             }
-            Kind::Array => {
+            _ => {
                 for inner in value.items() {
                     tells |= self.item.get_or_insert_default().observe(inner, depth + 1, keys_left);
                 }
-            }
-            kind => {
-                self.has_fraction |= kind == Kind::Number && !value.is_integer();
-                self.is_mixed |= self.kind.is_some_and(|first| first != kind);
-                tells = true;
             }
         }
         if tells {

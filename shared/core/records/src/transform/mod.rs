@@ -12,7 +12,7 @@ use tidemark_jq::{Arrival, push_string};
 pub use gates::Gates;
 pub(crate) use spelling::separate;
 
-use crate::{DocumentId, Documents, Kind, NewObject, Value};
+use crate::{DocumentId, Documents, Key, Kind, NewObject, Value};
 use evaluate::{Datum, View};
 
 /// For the values in between, and again for the new members of the output.
@@ -70,7 +70,7 @@ impl<'a> Run<'a> {
         // jq keeps the last value of a repeated key, and steps would find the first.
         let is_suited = object.kind() == Kind::Object
             && !object.may_repeat_a_key()
-            && object.json().len() <= MAX_RECORD_BYTES;
+            && object.bytes() <= MAX_RECORD_BYTES;
         is_suited.then_some(Self {
             documents,
             arrival,
@@ -180,7 +180,8 @@ impl<'a> Run<'a> {
         self.documents.parse_one(json).ok().map(Datum::Stored)
     }
 
-    fn finish(self) -> Option<DocumentId> {
+    fn finish(mut self) -> Option<DocumentId> {
+        self.changes.sort_by_key(|change| change.replaces);
         let base = self.base.map(|base| self.documents.get(base));
         let is_normal = base.is_none_or(Value::has_normal_members);
         if self.changes.is_empty() && is_normal && self.base.is_some() {
@@ -193,17 +194,31 @@ impl<'a> Run<'a> {
             json.push(':');
             self.write(json, value);
         };
-        for (key, member) in base.into_iter().flat_map(Value::fields) {
-            match self.changes.iter().find(|change| change.replaces == Some(member.id())) {
-                Some(change) => {
-                    change.value.iter().for_each(|it| write(&mut object, change.name, it))
-                }
-                None if is_normal || (member.is_normal() && !key.json().contains('\\')) => {
-                    object.keep(member)
-                }
-                None => write(&mut object, &key.text(), &Datum::Stored(member.id())),
-            }
+        let mut respelled = Vec::new();
+        if !is_normal {
+            let is_abnormal =
+                |(key, it): &(Key<'_>, Value<'_>)| !it.is_normal() || key.json().contains('\\');
+            respelled.extend(base.into_iter().flat_map(Value::fields).filter(is_abnormal));
         }
+        let mut respelled = respelled.into_iter().peekable();
+        let mut respell_before = |object: &mut NewObject, place: Option<DocumentId>| {
+            while let Some((key, member)) =
+                respelled.next_if(|(_, it)| place.is_none_or(|place| it.id() <= place))
+            {
+                if Some(member.id()) != place {
+                    object.leave_out(member);
+                    write(object, &key.text(), &Datum::Stored(member.id()));
+                }
+            }
+        };
+        for change in &self.changes {
+            let Some(place) = change.replaces else { continue };
+            respell_before(&mut object, Some(place));
+            object.leave_out(self.documents.get(place));
+            change.value.iter().for_each(|value| write(&mut object, change.name, value));
+        }
+        respell_before(&mut object, None);
+        object.keep_rest();
         for change in self.changes.iter().filter(|change| change.replaces.is_none()) {
             change.value.iter().for_each(|value| write(&mut object, change.name, value));
         }

@@ -6,7 +6,7 @@ mod small_number;
 mod spellings;
 mod time;
 
-pub use small_number::SmallNumber;
+pub use small_number::{ONES, SmallNumber};
 pub use spellings::time_of_day;
 pub use time::{Instant, TimeReader};
 

@@ -1,6 +1,7 @@
 //! Reads most numbers of a record in one machine word, with no branch on their length.
 
-const ONES: u64 = u64::MAX / 255;
+/// A one in each byte.
+pub const ONES: u64 = u64::MAX / 255;
 const POWERS_OF_TEN: [f64; 8] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7];
 
 /// `digits ÷ 10^scale`. From the lowest bit: three of scale, one of sign, and the digits.

@@ -7,6 +7,7 @@ use tidemark_config::{EpochUnit, TableConfig, TimeFormat};
 
 use super::spellings::{self, Written};
 use super::{Why, number, plain_time};
+use crate::Value;
 
 const EPOCH: DateTime = civil::date(1970, 1, 1).at(0, 0, 0, 0);
 /// The years 1 to 9999, which every engine reads.
@@ -75,8 +76,15 @@ impl TimeReader {
         self.plain_instant(text.as_bytes()).map_or_else(|| self.any_instant(text), Ok)
     }
 
-    /// For the commonest spelling alone.
+    /// The same for a string or a number of a record.
     #[inline]
+    pub fn instant_of(&self, value: Value<'_>) -> Result<Instant, Why> {
+        let plain = value.plain_string().and_then(|text| self.plain_instant(text));
+        plain.map_or_else(|| self.instant(&value.text()), Ok)
+    }
+
+    /// For the commonest spelling alone.
+    #[inline(always)]
     pub(crate) fn plain_instant(&self, text: &[u8]) -> Option<Instant> {
         let (since_epoch, says_utc) = plain_time::read(text)?;
         let is_certain =
@@ -173,6 +181,7 @@ fn from_epoch(text: &str, unit: EpochUnit) -> Result<Written, Why> {
     Ok(Written { clock: clock.ok_or(OUT_OF_RANGE)?, offset: Some(Offset::UTC), is_exact })
 }
 
+#[inline(always)]
 fn in_range(since_epoch: SignedDuration, is_exact: bool) -> Result<Instant, Why> {
     if IN_RANGE.contains(&since_epoch) {
         Ok(Instant { since_epoch, is_exact })

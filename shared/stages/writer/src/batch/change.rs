@@ -84,6 +84,7 @@ impl Shaped {
         })
     }
 
+    #[inline]
     pub fn time<'a>(&self, documents: &'a Documents, field: &FieldPath) -> Option<Value<'a>> {
         match self.origin().map(|origin| documents.get(origin.row)) {
             Some(opened) if self.is_removal() => opened.get(SOURCE)?.get("time"),

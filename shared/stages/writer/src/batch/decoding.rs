@@ -48,9 +48,10 @@ impl<'a> Decoders<'a> {
     }
 
     /// `None` if the input is JSON, or has a header that will say.
+    #[inline]
     pub fn of_input(&mut self, index: usize) -> Result<Option<Arc<Decoder>>, Cause> {
         let layout = match (self.inputs.layout(index), self.inputs.stream(index)) {
-            (Some(layout), _) if **layout != Layout::Json => layout,
+            (Some(layout), _) if !matches!(**layout, Layout::Json) => layout,
             (None, stream @ Some(_)) => {
                 return self
                     .writer

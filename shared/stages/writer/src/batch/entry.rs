@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use tidemark_config::{FieldPath, NamePart, TableConfig};
 use tidemark_jq::steps::Step;
 use tidemark_jq::{Arrival, Failure, FailureKind};
-use tidemark_lake::{ARRIVED_AT, SOURCE};
+use tidemark_lake::{ARRIVED_AT, POSITION, SOURCE};
 use tidemark_ports::Result;
 use tidemark_records::{
     Cause, DocumentId, Documents, Kind, Opener, Operation, Redactor, Secret, SourceTable,
@@ -14,7 +14,7 @@ use tidemark_records::{
 };
 
 use super::change::Shaped;
-use super::event::with_envelope_columns;
+use super::event::{uses_source, with_envelope_columns};
 
 const MAX_ROUTING_VALUE_BYTES: usize = 255;
 
@@ -29,6 +29,10 @@ pub struct Entry {
     by_source: Vec<Entry>,
     /// What is wrong with one source table's key must not stop the others.
     pub serves_many_sources: bool,
+    /// Its version is an envelope's position.
+    pub(super) has_position: bool,
+    /// Its rows keep the field that an envelope adds.
+    pub(super) stores_source: bool,
 }
 
 pub struct Refusal {
@@ -66,7 +70,10 @@ impl Entry {
         let for_key = |key| {
             Ok(Self { serves_many_sources: true, ..Self::new(&config.with_key(key), secret)? })
         };
+        let implied = with_envelope_columns(config.clone());
         Ok(Self {
+            has_position: implied.version.as_ref().is_some_and(|field| field.is(&[POSITION])),
+            stores_source: uses_source(&implied),
             by_source: config.keys.iter().map(|(_, key)| for_key(key)).collect::<Result<_>>()?,
             serves_many_sources: config.envelope.is_some()
                 && (config.name.fixed().is_none() || !config.keys.is_empty()),
@@ -74,7 +81,7 @@ impl Entry {
             redactor: Redactor::new(config, secret)?,
             times: TimeReader::new(config),
             time_field: config.event_time.clone().filter(|field| !field.is(&[ARRIVED_AT])),
-            config: with_envelope_columns(config.clone()),
+            config: implied,
         })
     }
 
@@ -103,6 +110,7 @@ impl Entry {
     }
 
     /// Sets `rows` to what a record becomes: none, one or more.
+    #[inline]
     pub fn shape(
         &self,
         documents: &mut Documents,
@@ -133,6 +141,7 @@ impl Entry {
         Ok(())
     }
 
+    #[inline]
     pub(super) fn transform(
         &self,
         documents: &mut Documents,
@@ -248,7 +257,7 @@ impl Entry {
                 return Err(Cause::new(format!("the event time \"{field}\" is missing or null")));
             }
         };
-        match self.times.instant(&value.text()) {
+        match self.times.instant_of(value) {
             Ok(instant) => Ok(Some(instant.micros().0)),
             Err(why) => {
                 Err(Cause::new(format!("the event time \"{field}\" cannot be read: {why}")))

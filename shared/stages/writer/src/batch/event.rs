@@ -9,7 +9,7 @@ use tidemark_jq::Arrival;
 use tidemark_lake::{POSITION, SOURCE};
 use tidemark_receipts::{Action, Step};
 use tidemark_records::{
-    Cause, DocumentId, Documents, Key, Names, NewObject, Opened, Opener, Operation, Value,
+    Cause, DocumentId, Documents, Key, Names, NewObject, Opened, Opener, Operation, Value, push_all,
 };
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
@@ -59,6 +59,14 @@ pub fn with_envelope_columns(mut entry: TableConfig) -> TableConfig {
     entry
 }
 
+pub fn uses_source(entry: &TableConfig) -> bool {
+    let partitions = entry.partition_by.iter().flatten().map(|partition| &partition.field);
+    let mut used = (entry.deciding_fields().chain(&entry.event_time).chain(partitions))
+        .chain(entry.sort_by.iter().flatten())
+        .chain(entry.columns.iter().map(|(field, _)| field));
+    used.any(|field| field.is_within(&[SOURCE]))
+}
+
 impl Entry {
     pub(super) fn shape_event(
         &self,
@@ -97,35 +105,39 @@ impl Entry {
             let key = fields.map(|field| documents.get(row.whole).at(field).map(Value::text));
             self.route(documents, row, &mut route).ok().map(|()| (route, key.collect::<Vec<_>>()))
         };
-        let kept: HashSet<_> =
-            current.iter().filter(|_| earlier.is_some()).filter_map(identity).collect();
-        let had: HashSet<_> = earlier.iter().flatten().filter_map(identity).collect();
-        earlier
-            .iter_mut()
-            .for_each(|all| all.retain(|it| identity(it).is_some_and(|it| !kept.contains(&it))));
+        let had = earlier.as_mut().map(|earlier| {
+            let [kept, had] = [&current, earlier]
+                .map(|rows| HashSet::<_>::from_iter(rows.iter().filter_map(identity)));
+            earlier.retain(|it| identity(it).is_some_and(|it| !kept.contains(&it)));
+            had
+        });
+        let had = had.filter(|had| !had.is_empty());
         let is_debezium = self.config.envelope == Some(Envelope::Debezium);
         // Debezium sends a change of key as a delete and an insert.
         let is_step = |row: &Shaped| {
             row.action() == Action::Delete
                 || (is_debezium && opened.operation == Operation::Insert)
-                || (!had.is_empty() && identity(row).is_some_and(|it| !had.contains(&it)))
+                || had
+                    .as_ref()
+                    .is_some_and(|had| identity(row).is_some_and(|it| !had.contains(&it)))
         };
         let all = || current.iter().chain(earlier.iter().flatten());
         if let Some(transaction) = opened.transaction.as_ref().filter(|_| all().any(is_step)) {
-            let mut change = String::with_capacity(documents.get(record).json().len());
+            let mut change = Vec::with_capacity(documents.get(record).bytes() + 128);
             // DMS gives a change a new position when it sends it again.
-            change.extend(opened.position.as_deref().filter(|_| is_debezium));
-            all().for_each(|row| {
-                push_members(&mut change, own_fields(documents.get(row.whole), &[]))
-            });
+            change.extend(
+                opened.position.as_deref().filter(|_| is_debezium).unwrap_or_default().as_bytes(),
+            );
+            all().for_each(|row| push_own_fields(&mut change, documents.get(row.whole), &[]));
             let [transaction, change] =
-                [transaction, &change].map(|it| xxh3_64(it.as_bytes()).cast_signed());
+                [transaction.as_bytes(), &change].map(|it| xxh3_64(it).cast_signed());
             for row in current.iter_mut().chain(earlier.iter_mut().flatten()) {
                 let step = is_step(row).then_some(Step { transaction, change });
                 row.change.iter_mut().for_each(|change| Arc::make_mut(change).step = step);
             }
         }
-        rows.extend(earlier.into_iter().flatten().chain(current));
+        rows.append(&mut earlier.unwrap_or_default());
+        rows.append(&mut current);
         Ok(())
     }
 
@@ -212,11 +224,11 @@ impl Entry {
         documents: &mut Documents,
         image: &Image<'_>,
     ) -> Result<Vec<Shaped>, Refusal> {
-        let has_position = self.config.version.as_ref().is_some_and(|field| field.is(&[POSITION]));
+        let has_position = self.has_position;
         let position = image.opened.position.as_ref().filter(|_| has_position);
-        let shape = |&Output { ref whole, ref unchanged, action }: &Output| {
+        let mut shape = |&Output { ref whole, ref unchanged, action }: &Output| {
             let mut row = with_own_fields(documents.get(*whole), unchanged);
-            if self.uses_source() {
+            if self.stores_source {
                 image.origin.add_source_to(&mut row, documents);
             }
             position.iter().for_each(|position| add_text(&mut row, POSITION, position));
@@ -231,7 +243,12 @@ impl Entry {
             }
             Ok(image.shaped(*whole, stored, action, unchanged.clone()))
         };
-        image.rows.iter().map(shape).collect()
+        let mut shaped = Vec::with_capacity(image.rows.len());
+        image
+            .rows
+            .iter()
+            .try_for_each(|output| shape(output).map(|row| shaped.push(row)))
+            .map(|()| shaped)
     }
 
     fn append(
@@ -247,33 +264,28 @@ impl Entry {
             image.origin.add_source_to(&mut row, documents);
             position.iter().for_each(|position| add_text(&mut row, POSITION, position));
             let before = earlier.and_then(|earlier| earlier.rows.get(place)).map(|before| {
-                let fields = own_fields(documents.get(before.whole), &before.unchanged);
+                let old = documents.get(before.whole);
+                let others = Vec::from_iter(other_fields(old, &before.unchanged).map(Value::id));
+                let fields = old.fields().filter(|(_, value)| !others.contains(&value.id()));
                 let members = fields.map(|(key, value)| [key.json(), ":", value.json()].concat());
                 format!("\"{BEFORE}\":{{{}}}", Vec::from_iter(members).join(","))
             });
             before.iter().for_each(|before| row.member().push_str(before));
             // Without a number in its transaction, two equal rows could pass for one that came twice.
             if let Some((serial, position)) = serial.zip(position.as_ref()) {
-                let (mut all, source) =
-                    (format!("{serial} {place} "), image.origin.source_json(documents));
-                push_members(&mut all, own_fields(documents.get(*whole), unchanged));
-                all += &format!("\"{SOURCE}\":{source}\"{POSITION}\":\"{position}\"");
-                all.extend(before);
-                add_text(&mut row, CHANGE_ID, &format!("{:032x}", xxh3_128(all.as_bytes())));
+                let (mut all, source) = (
+                    format!("{serial} {place} ").into_bytes(),
+                    image.origin.source_json(documents),
+                );
+                push_own_fields(&mut all, documents.get(*whole), unchanged);
+                all.extend(format!("\"{SOURCE}\":{source}\"{POSITION}\":\"{position}\"").bytes());
+                all.extend(before.unwrap_or_default().bytes());
+                add_text(&mut row, CHANGE_ID, &format!("{:032x}", xxh3_128(&all)));
             }
             let stored = documents.add(&row)?;
             rows.push(image.shaped(*whole, stored, Action::Upsert, Vec::new()));
         }
         Ok(())
-    }
-
-    fn uses_source(&self) -> bool {
-        let entry = &self.config;
-        let partitions = entry.partition_by.iter().flatten().map(|partition| &partition.field);
-        let mut used = (entry.deciding_fields().chain(&entry.event_time).chain(partitions))
-            .chain(entry.sort_by.iter().flatten())
-            .chain(entry.columns.iter().map(|(field, _)| field));
-        used.any(|field| field.is_within(&[SOURCE]))
     }
 }
 
@@ -291,29 +303,36 @@ impl Image<'_> {
     }
 }
 
-/// The row's columns that have a value of their own.
-fn own_fields<'a>(
-    row: Value<'a>,
-    unchanged: &[String],
-) -> impl Iterator<Item = (Key<'a>, Value<'a>)> {
-    let others = move || unchanged.iter().map(String::as_str).chain([SOURCE]);
-    let names = Names::of(others());
-    row.fields()
-        .filter(move |(key, _)| !names.may_have(*key) || others().all(|it| it != key.text()))
+/// The row's members that are not columns with a value of their own.
+fn other_fields<'a>(row: Value<'a>, unchanged: &[String]) -> impl Iterator<Item = Value<'a>> {
+    let mut names = Names::of([SOURCE]);
+    unchanged.iter().for_each(|name| names.add(name));
+    let is_other = move |key: Key<'_>| key.is(SOURCE) || unchanged.iter().any(|name| key.is(name));
+    row.fields_among(names).filter(move |(key, _)| is_other(*key)).map(|(_, value)| value)
 }
 
 fn with_own_fields(row: Value<'_>, unchanged: &[String]) -> NewObject {
     let mut object = NewObject::from_members_of(Some(row));
-    own_fields(row, unchanged).for_each(|(_, value)| object.keep(value));
+    other_fields(row, unchanged).for_each(|value| object.leave_out(value));
+    object.keep_rest();
     object
 }
 
 /// Neither needs escapes.
+#[inline(always)]
 fn add_text(row: &mut NewObject, name: &str, text: &str) {
-    row.member().extend(["\"", name, "\":\"", text, "\""]);
+    push_all(row.member(), ["\"", name, "\":\"", text, "\""]);
 }
 
 /// For hashes that tables keep, so the text must not change.
-fn push_members<'a>(text: &mut String, members: impl Iterator<Item = (Key<'a>, Value<'a>)>) {
-    members.for_each(|(key, _)| key.push_member(text));
+fn push_own_fields(text: &mut Vec<u8>, row: Value<'_>, unchanged: &[String]) {
+    let mut others = other_fields(row, unchanged).map(Value::id);
+    let mut next_other = others.next();
+    row.push_members(text, |value| {
+        let is_other = next_other == Some(value.id());
+        if is_other {
+            next_other = others.next();
+        }
+        !is_other
+    });
 }

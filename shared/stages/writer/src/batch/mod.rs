@@ -6,12 +6,15 @@ mod decoding;
 mod encoded;
 mod entry;
 mod event;
+mod filling;
 mod fit;
 mod flat;
 mod parser;
 mod placing;
 mod prepared;
 mod retyped;
+mod row;
+mod slices;
 mod source_types;
 mod turn;
 mod unavailable;
@@ -44,9 +47,9 @@ pub(crate) use turn::Turn;
 
 use crate::tables::CONCURRENT_TABLES;
 use crate::{Outcome, Writer};
-use decoding::Decoders;
-use parser::{Parser, Row};
+use parser::Parser;
 use placing::Placing;
+use row::Row;
 use write_table::TableCheck;
 
 /// A run of records from one source.
@@ -215,7 +218,13 @@ impl Writer {
         mut check: TableCheck,
         turn: &Turn,
     ) -> Result<Prepared> {
-        let mut parser = self.parse(inputs, turn).await?;
+        let bytes: usize = (0..inputs.count()).map(|index| inputs.data(index).len()).sum();
+        if bytes > 2 * self.lake.thresholds().slice_bytes
+            && let Some(prepared) = self.prepare_in_slices(source, inputs).await?
+        {
+            return Ok(prepared);
+        }
+        let mut parser = self.parse_whole(inputs, bytes, turn).await?;
         let mut tables: BTreeMap<TableName, Encoded> = BTreeMap::new();
         for position in 0..self.entries.len() {
             let check = take(&mut check);
@@ -225,26 +234,22 @@ impl Writer {
                 tables.entry(table).or_default().add(&self.lake, rows)?;
             }
         }
-        let outcome = Outcome {
-            records: parser.records,
-            dropped: parser.dropped,
-            dead_letters: parser.letters.len() as u64,
-            ..Outcome::default()
-        };
-        let covering = Prepared::covering(inputs, parser.taken);
-        Ok(Prepared { outcome, tables, letters: parser.into_letters(), ..covering })
+        Ok(parser.finish(tables))
     }
 
     /// A batch is parsed again once the encoding of one of its columns has been settled, or the
     /// schemas that it names have been fetched.
-    async fn parse<'a>(&'a self, inputs: &'a dyn Inputs, turn: &Turn) -> Result<Parser<'a>> {
-        let (mut unknown, max_items) = (BTreeSet::new(), self.lake.thresholds().batch_items);
-        let mut max_inputs = inputs.count();
+    async fn parse_whole<'a>(
+        &'a self,
+        inputs: &'a dyn Inputs,
+        bytes: usize,
+        turn: &Turn,
+    ) -> Result<Parser<'a>> {
+        let (mut unknown, mut max_inputs) = (BTreeSet::new(), inputs.count());
         loop {
-            let (opener, mut decoders) =
-                (Opener::new(self.encodings.settled()), Decoders::new(self, inputs));
-            decoders.max_inputs = max_inputs;
-            let parser = Parser::new(inputs, &self.entries, decoders, opener, max_items);
+            let mut parser = Parser::new(self, inputs, bytes);
+            parser.decoders.max_inputs = max_inputs;
+            parser.parse_up_to(usize::MAX);
             let wanted = Vec::from_iter(parser.decoders.strangers.difference(&unknown).cloned());
             if !wanted.is_empty() {
                 // Otherwise a batch could need more schemas than are kept, and never end.

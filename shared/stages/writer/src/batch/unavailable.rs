@@ -8,8 +8,11 @@ type Object = Map<String, Json>;
 
 /// The row's fields that hold a placeholder.
 pub fn unavailable_fields(row: Value<'_>) -> Vec<String> {
-    let fields = row.fields().filter(|(_, value)| is_unavailable(*value));
-    fields.map(|(key, _)| key.text().into()).collect()
+    let mut names = Vec::new();
+    for (key, _) in row.fields().filter(|(_, value)| is_unavailable(*value)) {
+        names.push(key.text().into());
+    }
+    names
 }
 
 pub fn needs_unavailable(fields: &[String]) -> Cause {

@@ -7,9 +7,9 @@ use tidemark_ports::{Result, TableName};
 use tidemark_receipts::Source;
 
 use super::fit::Rows;
-use super::parser::{Parser, Row};
+use super::parser::Parser;
 use super::write_table::{Attempt, TableCheck};
-use super::{Encoded, Entry, Turn};
+use super::{Encoded, Entry, Row, Turn};
 use crate::Writer;
 use crate::tables::Destination;
 

@@ -40,11 +40,18 @@ impl Writer {
     pub async fn handle(&self, event: KinesisEvent) -> Result<Outcome> {
         // Lambda sends one shard at a time, but an event made by hand may hold several.
         let mut by_shard: BTreeMap<(String, String), Vec<StreamRecord>> = BTreeMap::new();
-        for record in event.records {
-            by_shard
-                .entry(record.stream_and_shard()?)
-                .or_default()
-                .push(record.kinesis.into_record()?);
+        let mut records = event.records.into_iter().peekable();
+        while let Some(first) = records.next() {
+            let (stream, shard) = first.stream_and_shard()?;
+            let of_shard = by_shard.entry((stream.to_owned(), shard.to_owned())).or_default();
+            of_shard.push(first.kinesis.into_record()?);
+            let is_alike = |next: &EventRecord| {
+                next.source_arn == first.source_arn
+                    && before(&next.id, ':') == before(&first.id, ':')
+            };
+            while let Some(next) = records.next_if(is_alike) {
+                of_shard.push(next.kinesis.into_record()?);
+            }
         }
         let mut outcome = Outcome::default();
         for ((stream, shard), mut records) in by_shard {
@@ -59,14 +66,13 @@ impl Writer {
 }
 
 impl EventRecord {
-    fn stream_and_shard(&self) -> Result<(String, String)> {
+    fn stream_and_shard(&self) -> Result<(&str, &str)> {
         let not_a_stream = || {
             Error::config(
                 "this is not a Kinesis event: eventSourceARN must end in \":stream/NAME\"",
             )
         };
         let (_, resource) = self.source_arn.split_once(":stream/").ok_or_else(not_a_stream)?;
-        let before = |text: &str, end: char| text.split(end).next().unwrap_or(text).to_owned();
         // A consumer's ARN goes on after the stream's name, and the id after the shard's.
         Ok((before(resource, '/'), before(&self.id, ':')))
     }
@@ -88,4 +94,8 @@ impl Payload {
             data: self.data.0,
         })
     }
+}
+
+fn before(text: &str, end: char) -> &str {
+    text.split(end).next().unwrap_or(text)
 }

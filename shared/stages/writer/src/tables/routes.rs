@@ -92,6 +92,16 @@ pub async fn tables_routed_by(lake: &Lake, entry: &str) -> Result<BTreeSet<Table
 }
 
 impl Routes {
+    /// The route's table, if this process knows that it has one.
+    pub fn known(
+        &self,
+        config: &Config,
+        entry: &TableConfig,
+        route: &Route,
+    ) -> Option<Destination> {
+        Router { config, entry, name: entry.name.to_string() }.find(&lock(&self.registry), route)
+    }
+
     /// Each route's table, in order, or why it can have none.
     pub async fn resolve<'a>(
         &self,

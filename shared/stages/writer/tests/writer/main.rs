@@ -9,5 +9,6 @@ mod numbers;
 mod parquet;
 mod quick_ways;
 mod steps;
+mod thresholds;
 mod times;
 mod wrappings;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use arrow_array::{
-    ArrayRef, BooleanArray, Float64Array, Int32Array, Int64Array, ListArray, RecordBatch,
-    StringArray, StructArray, TimestampMicrosecondArray,
+    ArrayRef, BooleanArray, Float32Array, Float64Array, Int32Array, Int64Array, ListArray,
+    RecordBatch, StringArray, StructArray, TimestampMicrosecondArray,
 };
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::Field;
@@ -76,13 +76,14 @@ fn batch(random: &mut ChaCha8Rng, rows: usize) -> RecordBatch {
         |number: i64| if number == 0 { String::new() } else { format!("é{number:x}").repeat(2) };
     let inner = nested(random, rows, 0);
     let mut next = || numbers(random, rows).into_iter();
-    let columns: [(&str, ArrayRef, bool); 7] = [
+    let columns: [(&str, ArrayRef, bool); 8] = [
         ("nested", inner, true),
         (
             "left to the library",
-            Arc::new(Int32Array::from_iter(next().map(|it| it.map(|n| n as i32)))),
+            Arc::new(Float32Array::from_iter(next().map(|it| it.map(|n| n as f32)))),
             true,
         ),
+        ("int", Arc::new(Int32Array::from_iter(next().map(|it| it.map(|n| n as i32)))), true),
         ("long", Arc::new(Int64Array::from_iter(next())), true),
         (
             "required",

@@ -9,6 +9,11 @@ pub fn of_booleans(values: &[bool], nulls: usize) -> Statistics {
     statistics(values.iter().copied().min(), values.iter().copied().max(), nulls).into()
 }
 
+pub fn of_ints(ints: &[i32], nulls: usize) -> Statistics {
+    let ints = statistics(ints.iter().copied().min(), ints.iter().copied().max(), nulls);
+    ints.with_backwards_compatible_min_max(true).into()
+}
+
 pub fn of_longs(words: &[u64], nulls: usize) -> Statistics {
     let longs = words.iter().map(|word| word.cast_signed());
     let longs = statistics(longs.clone().min(), longs.max(), nulls);
@@ -29,9 +34,18 @@ pub fn of_doubles(words: &[u64], nulls: usize) -> Option<Statistics> {
 
 /// Long bounds are cut short, but stay true, and text stays text.
 pub fn of_bytes(values: &[&[u8]], is_text: bool, nulls: usize) -> Statistics {
-    let Some((least, greatest)) = values.iter().min().zip(values.iter().max()) else {
+    let Some(&first) = values.first() else {
         return statistics::<ByteArray>(None, None, nulls).into();
     };
+    // The first byte mostly decides, and saves a call.
+    let (mut least, mut greatest) = (first, first);
+    for &value in values {
+        if value.first() <= least.first() && value < least {
+            least = value;
+        } else if value.first() >= greatest.first() && value > greatest {
+            greatest = value;
+        }
+    }
     let lower = start_of(least, is_text);
     let upper = match start_of(greatest, is_text) {
         start if start.len() == greatest.len() => None,

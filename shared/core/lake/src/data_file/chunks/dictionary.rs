@@ -17,6 +17,10 @@ pub trait PlainValue: Copy + Eq + Hash {
 
     /// Quick to find, and mostly different for different values.
     fn fingerprint(self) -> u64;
+
+    fn is_same(self, other: Self) -> bool {
+        self == other
+    }
 }
 
 impl PlainValue for bool {
@@ -31,6 +35,20 @@ impl PlainValue for bool {
 
     fn fingerprint(self) -> u64 {
         self.into()
+    }
+}
+
+impl PlainValue for i32 {
+    fn bytes(self) -> usize {
+        4
+    }
+
+    fn write(page: &mut Vec<u8>, values: &[Self]) {
+        page.extend(values.iter().flat_map(|value| value.to_le_bytes()));
+    }
+
+    fn fingerprint(self) -> u64 {
+        self.cast_unsigned().into()
     }
 }
 
@@ -57,6 +75,19 @@ impl PlainValue for &[u8] {
         for value in values {
             page.extend((value.len() as u32).to_le_bytes());
             page.extend_from_slice(value);
+        }
+    }
+
+    /// Short texts, which are most of those that repeat, are spared a call.
+    #[inline(always)]
+    fn is_same(self, other: Self) -> bool {
+        let ends =
+            |text: Self| text.first_chunk::<4>().copied().zip(text.last_chunk::<4>().copied());
+        match self.len() {
+            length if length != other.len() => false,
+            0..4 => self.iter().zip(other).all(|(ours, theirs)| ours == theirs),
+            4..=8 => ends(self) == ends(other),
+            _ => self == other,
         }
     }
 
@@ -88,7 +119,7 @@ impl<V: PlainValue> Dictionary<V> {
         for (value, index) in values.iter().zip(&mut indices) {
             let scattered = value.fingerprint().wrapping_mul(0x9E37_79B9_7F4A_7C15);
             let slot = &mut recent[(scattered >> (64 - RECENT_SLOTS.ilog2())) as usize];
-            if slot.0 != *value {
+            if !slot.0.is_same(*value) {
                 let place = *places.entry(*value).or_insert(entries.len() as u16);
                 if usize::from(place) == most || bytes > MAX_BYTES {
                     return None;

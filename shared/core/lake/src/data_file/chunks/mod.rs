@@ -11,6 +11,7 @@ use std::io::Write;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
+use arrow_buffer::ArrowNativeType;
 use arrow_schema::{DataType, Field, TimeUnit};
 use parquet::basic::Encoding;
 use parquet::errors::{ParquetError, Result};
@@ -24,7 +25,7 @@ use pages::Pages;
 
 pub fn can_encode(data_type: &DataType) -> bool {
     match data_type {
-        DataType::Boolean | DataType::Int64 | DataType::Float64 => true,
+        DataType::Boolean | DataType::Int32 | DataType::Int64 | DataType::Float64 => true,
         DataType::Utf8 | DataType::LargeBinary => true,
         DataType::Timestamp(unit, _) => *unit != TimeUnit::Second,
         DataType::Struct(fields) => fields.iter().all(|field| can_encode(field.data_type())),
@@ -110,21 +111,30 @@ impl<W: Write + Send> Encoder<'_, '_, '_, W> {
                     nulls,
                 ))
             }
-            _ => {
-                let mut words = Vec::with_capacity(count);
-                for (piece, slots) in parts() {
-                    let data = piece.to_data();
-                    slots.live().for_each(|run| words.extend(&data.buffer::<u64>(0)[run]));
-                }
-                match (write(words, &mut pages)?, data_type) {
-                    (words, DataType::Float64) => bounds::of_doubles(&words, nulls),
-                    (words, _) => Some(bounds::of_longs(&words, nulls)),
-                }
+            DataType::Int32 => {
+                Some(bounds::of_ints(&write(words(parts(), count), &mut pages)?, nulls))
             }
+            DataType::Float64 => {
+                bounds::of_doubles(&write(words(parts(), count), &mut pages)?, nulls)
+            }
+            _ => Some(bounds::of_longs(&write(words(parts(), count), &mut pages)?, nulls)),
         };
         let (content, description) = pages.finish(statistics)?;
         self.group.append_column(&content, description)
     }
+}
+
+/// The bits of the `count` values that are live.
+fn words<'a, W: ArrowNativeType>(
+    pieces: impl Iterator<Item = (&'a ArrayRef, &'a Slots)>,
+    count: usize,
+) -> Vec<W> {
+    let mut words = Vec::with_capacity(count);
+    for (piece, slots) in pieces {
+        let data = piece.to_data();
+        slots.live().for_each(|run| words.extend(&data.buffer::<W>(0)[run]));
+    }
+    words
 }
 
 /// Returns the values, or fewer that have the same bounds.

@@ -1,5 +1,7 @@
 //! Parquet's hybrid of repeated and bit-packed runs, which holds indices and levels.
 
+use prost::encoding::encode_varint;
+
 /// What other writers put in one packed run, so every reader takes it.
 const VALUES_PER_BLOCK: usize = 63 * 8;
 
@@ -22,12 +24,7 @@ pub fn write(page: &mut Vec<u8>, mut values: &[u16], width: u32) {
 
 /// Returns `count`.
 fn write_repeated(page: &mut Vec<u8>, value: u16, count: usize, width: u32) -> usize {
-    let mut header = count << 1;
-    while header >= 0x80 {
-        page.push(header as u8 | 0x80);
-        header >>= 7;
-    }
-    page.push(header as u8);
+    encode_varint((count as u64) << 1, page);
     page.extend(&value.to_le_bytes()[..width.div_ceil(8) as usize]);
     count
 }

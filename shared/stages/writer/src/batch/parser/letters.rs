@@ -1,0 +1,76 @@
+//! Dead letters for the records on the tape.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use tidemark_config::Layout;
+use tidemark_lake::base64::Base64;
+use tidemark_ports::TableName;
+use tidemark_receipts::DeadLetter;
+use tidemark_records::Cause;
+
+use super::{Original, Parser, Record, partition_key};
+use crate::batch::{Entry, Row};
+
+impl Parser<'_> {
+    pub(super) fn add_letter(
+        &mut self,
+        record: usize,
+        entry: Option<&Entry>,
+        table: Option<&TableName>,
+        event_micros: Option<i64>,
+        cause: Cause,
+    ) {
+        let Record { input, original, partition_key: own_key, decoded } = &self.parsed[record];
+        let data = match original {
+            Original::Input => self.inputs.data(*input).clone(),
+            Original::Bytes(bytes) => bytes.clone(),
+            Original::Part(id) => Bytes::copy_from_slice(self.documents.get(*id).json().as_bytes()),
+        };
+        let layout = match (original, self.inputs.layout(*input)) {
+            (Original::Part(_), _) if decoded.is_some() => Some(Arc::new(Layout::Json)),
+            (_, layout) => layout
+                .filter(|it| ***it != Layout::Json || self.inputs.stream(*input).is_some())
+                .cloned(),
+        };
+        let decoded = decoded.map(|id| self.documents.get(id).json().to_owned());
+        self.letter_bytes +=
+            layout.iter().flat_map(serde_json::to_vec).map(|it| it.len()).sum::<usize>();
+        let mut meant_for = self.entries.iter().filter(|it| self.inputs.is_for_entry(*input, it));
+        let only_entry = meant_for.next().filter(|_| meant_for.next().is_none());
+        let letter = DeadLetter {
+            cause: cause.summary,
+            detail: cause.detail,
+            entry: entry.map(|entry| entry.name.clone()),
+            table: table
+                .map(ToString::to_string)
+                .or_else(|| Some(entry.or(only_entry)?.name.clone())),
+            source: self.inputs.describe(*input),
+            arrived_at: self.inputs.arrived_at(*input),
+            event_time: event_micros.and_then(|micros| Timestamp::from_microsecond(micros).ok()),
+            partition_key: partition_key(self.inputs, *input, own_key).map(str::to_owned),
+            data: Base64(data),
+            layout,
+            decoded,
+            unmended: None,
+        };
+        self.letters.push((self.released.records + record, letter));
+    }
+
+    /// Makes one dead letter for each record that is not in `failed` yet, and adds it there.
+    pub fn reject(
+        &mut self,
+        entry: &Entry,
+        table: Option<&TableName>,
+        causes: impl IntoIterator<Item = (Row, Cause)>,
+        failed: &mut HashSet<usize>,
+    ) {
+        for (row, cause) in causes {
+            if failed.insert(row.record) {
+                self.add_letter(row.record, Some(entry), table, row.event_micros, cause);
+            }
+        }
+    }
+}
