@@ -7,6 +7,8 @@ import subprocess
 import sys
 
 from standins.binaries import REPOSITORY, with_tidemark_on_path
+from test_task_pages import blocks as blocks_with_output
+from test_task_pages import is_shown_as
 
 
 def blocks(page, language):
@@ -28,6 +30,8 @@ def test_the_quick_start_gives_what_it_says_and_pyiceberg_reads_its_lake(tidemar
     printed = run(["bash", "-ec", script], tidemark.folder, tidemark.environment)
     assert "records: 2, rows: 1, dead letters: 1" in printed
     assert " 1. T-101 " in printed
+    shown = "…\n".join(shown for _, _, shown in blocks_with_output("quick-start.md") if shown)
+    assert is_shown_as(printed, f"…\n{shown}…"), printed
 
     tidemark.folder /= "trial"
     assert [row["id"] for row in tidemark("scan", "support.tickets")].count("T-112") == 1
