@@ -1,18 +1,25 @@
-//! Progress on standard error: a bar on a terminal, and elsewhere a line now and then.
+//! Progress on standard error: a bar on a terminal, and elsewhere a line when there is news.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use indicatif::{HumanBytes, HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 
 pub const BYTES: &str = "bytes";
-const SECONDS_BETWEEN_LINES: u64 = 5;
+const BETWEEN_LINES: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Progress {
     bar: ProgressBar,
     unit: &'static str,
-    lines_printed: Arc<AtomicU64>,
+    last_line: Arc<Mutex<Line>>,
+}
+
+#[derive(Default)]
+struct Line {
+    printed_after: Duration,
+    /// Without the time left, which changes even while the work stands still.
+    text: String,
 }
 
 impl Progress {
@@ -21,7 +28,7 @@ impl Progress {
         let bar = ProgressBar::no_length()
             .with_message(doing.to_string())
             .with_finish(ProgressFinish::AndClear);
-        let progress = Self { bar, unit, lines_printed: Arc::default() };
+        let progress = Self { bar, unit, last_line: Arc::default() };
         progress.style(&format!("{{msg}}: {{human_pos}} {unit}"));
         progress
     }
@@ -48,24 +55,34 @@ impl Progress {
 
     pub fn set(&self, done: u64) {
         self.bar.set_position(done);
-        let due = self.bar.elapsed().as_secs() / SECONDS_BETWEEN_LINES;
-        if self.bar.is_hidden() && self.lines_printed.fetch_max(due, Ordering::Relaxed) < due {
-            let count = match (self.bar.length(), self.unit) {
-                (Some(total), BYTES) => format!(
-                    "{} of {}, {} left",
-                    HumanBytes(done),
-                    HumanBytes(total),
-                    HumanDuration(self.bar.eta())
-                ),
-                (Some(total), unit) => format!("{done} of {total} {unit}"),
-                (None, unit) => format!("{done} {unit}"),
-            };
-            tracing::info!("{}: {count}", self.bar.message());
+        if self.bar.is_hidden() && done > 0 {
+            self.print_if_new(done);
         }
     }
 
     pub fn finish(&self) {
         self.bar.finish_and_clear();
+    }
+
+    fn print_if_new(&self, done: u64) {
+        let mut last = self.last_line.lock().unwrap_or_else(PoisonError::into_inner);
+        let elapsed = self.bar.elapsed();
+        if elapsed < last.printed_after + BETWEEN_LINES {
+            return;
+        }
+        let (count, time_left) = match (self.bar.length(), self.unit) {
+            (Some(total), BYTES) => (
+                format!("{} of {}", HumanBytes(done), HumanBytes(total)),
+                format!(", {} left", HumanDuration(self.bar.eta())),
+            ),
+            (Some(total), unit) => (format!("{done} of {total} {unit}"), String::new()),
+            (None, unit) => (format!("{done} {unit}"), String::new()),
+        };
+        let text = format!("{}: {count}", self.bar.message());
+        if text != last.text {
+            tracing::info!("{text}{time_left}");
+            *last = Line { printed_after: elapsed, text };
+        }
     }
 
     fn style(&self, template: &str) {

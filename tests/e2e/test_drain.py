@@ -157,6 +157,18 @@ def test_following_outlasts_a_stream_that_is_made_again(tidemark, orders):
     assert ids(load(tidemark)) == [0, 1, 2, 3]
 
 
+def test_a_log_gets_a_progress_line_only_when_the_count_has_changed(tidemark, orders):
+    orders.put([0])
+    with following(tidemark, orders) as log:
+        wait_until(lambda: "draining: 1 " in log.read_text(), "the first line")
+        # Long enough for another line to be due.
+        time.sleep(6)
+        orders.put([1])
+        wait_until(lambda: "draining: 2 " in log.read_text(), "the second line")
+    lines = [line for line in log.read_text().splitlines() if "draining" in line]
+    assert lines == ["draining: 1 records", "draining: 2 records"]
+
+
 def test_an_idle_shard_does_not_hold_the_watermark(aws, tidemark, unique_name):
     orders = Stream(aws, unique_name)
     orders.create(shards=2)
