@@ -7,8 +7,8 @@ import subprocess
 import sys
 
 from standins.binaries import REPOSITORY, with_tidemark_on_path
+from test_task_pages import Reader, is_shown_as
 from test_task_pages import blocks as blocks_with_output
-from test_task_pages import is_shown_as
 
 
 def blocks(page, language):
@@ -40,6 +40,10 @@ def test_the_quick_start_gives_what_it_says_and_pyiceberg_reads_its_lake(tidemar
     assert (day["window_start"], day["tickets"]) == ("2026-03-01T00:00:00Z", 8)
     [example] = blocks("querying.md", "python")
     assert run([sys.executable, "-c", example], tidemark.folder, tidemark.environment) == "8\n"
+
+
+def test_the_first_example_of_a_record_gives_the_row_that_it_shows(tidemark):
+    Reader(tidemark, "records.md").follow(up_to="tidemark try")
 
 
 def test_the_mirroring_example_takes_a_whole_database(tidemark):
