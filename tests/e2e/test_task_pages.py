@@ -157,3 +157,16 @@ def test_the_script_starts_dbt_only_when_every_table_is_complete(waiting):
     assert waiting.type(script, **day).endswith("\ndbt build --vars {today: '2026-03-02'}\n")
     # By default it waits for the real yesterday, which the sample never reaches.
     waiting.type(script, NOT_COMPLETE, WAIT="1s")
+
+
+@pytest.mark.parametrize("page", ["keyed-tables.md", "mirroring.md"])
+def test_the_opening_example_leaves_the_one_row_that_it_shows(tidemark, page):
+    Reader(tidemark, page).follow(up_to="tidemark sql")
+
+
+def test_the_opening_example_of_the_guarantees_reads_all_of_the_first_of_march(tidemark):
+    reader = Reader(tidemark, "guarantees.md")
+    printed = reader.type(only_block("guarantees.md", "sh"))
+    [snapshot] = tidemark("snapshots", "shop.orders")
+    assert f"\n{snapshot['snapshot_id']}\n" in f"\n{printed}"
+    assert printed.count("2026-03-01T") == 3
