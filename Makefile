@@ -10,6 +10,8 @@ TARGET = $(or $(TARGET_$(ARCHITECTURE)),$(error template.yaml must say Architect
 
 .PHONY: functions
 functions:
+	@if python3 -c 'import tomllib' 2>/dev/null; then scripts/check-freshness "$(TIDEMARK_CONFIG)" samconfig.toml; \
+	else echo "warning: without Python 3.11, nothing compares Freshness with the config's freshness" >&2; fi
 	cargo lambda build --release $(TARGET) --lambda-dir $(BINARIES)
 
 build-%: functions

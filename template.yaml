@@ -1,3 +1,4 @@
+# scripts/make-template makes template.yaml from template-parts/.
 AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
 Description: Tidemark, from Kinesis to watermarked Iceberg tables and search
@@ -63,6 +64,17 @@ Parameters:
     Default: 24
     MinValue: 24
     MaxValue: 8760
+  StartingTimestamp:
+    Description: Leaves out the records that reached a stream before this time, in seconds since 1970. Empty to read them all. It cannot be changed later.
+    Type: String
+    Default: ""
+    AllowedPattern: "([1-9][0-9]{9})?"
+    ConstraintDescription: must be seconds since 1970, as `date +%s` prints them
+  EnhancedFanOut:
+    Description: Give the writer a read throughput of its own on each stream, which Kinesis charges for.
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
   Freshness:
     Description: The shortest freshness in tidemark.toml, rounded down to one of these. It chooses the cheapest batch window that meets it.
     Type: String
@@ -97,16 +109,6 @@ Parameters:
     Type: String
     Default: "false"
     AllowedValues: ["true", "false"]
-  RedactionSecret:
-    Description: A long random string, needed if tidemark.toml redacts by hash. Never change it.
-    Type: String
-    Default: ""
-    NoEcho: true
-  RegistrySecret:
-    Description: USER:PASSWORD or a bearer token, if the schema_registry in tidemark.toml needs one.
-    Type: String
-    Default: ""
-    NoEcho: true
   SearchReaderArn:
     Description: An IAM role or user that may call the search function and read the collection, which admits only those of this account. Optional.
     Type: String
@@ -141,11 +143,6 @@ Parameters:
     Type: String
     Default: ""
     AllowedPattern: "(arn:[a-z-]+:s3tables:.+:bucket/[a-z0-9-]+)?"
-  CatalogSecret:
-    Description: A REST catalog's OAuth2 client secret, or its bearer token.
-    Type: String
-    Default: ""
-    NoEcho: true
   CatalogPolicyArn:
     Description: An IAM policy for the functions that use tables, for whatever else their catalog needs.
     Type: String
@@ -191,6 +188,58 @@ Parameters:
     Type: String
     Default: ""
     AllowedPattern: "(arn:[a-z-]+:sns:.+)?"
+  PermissionsBoundaryArn:
+    Description: An IAM policy to set as the permissions boundary of every role. Optional.
+    Type: String
+    Default: ""
+    AllowedPattern: "(arn:[a-z-]+:iam::([0-9]{12}|aws):policy/.+)?"
+    ConstraintDescription: must be the policy's ARN, and not its name
+  SubnetIds:
+    Description: Private subnets to run the functions in, with commas between them. They need a way to AWS's services. Empty for no VPC.
+    Type: String
+    Default: ""
+    AllowedPattern: "(subnet-[0-9a-f]+(,subnet-[0-9a-f]+){0,15})?"
+    ConstraintDescription: must be at most 16 ids of subnets with commas, and no spaces, between them
+  SecurityGroupIds:
+    Description: The functions' security groups in SubnetIds, with commas between them.
+    Type: String
+    Default: ""
+    AllowedPattern: "(sg-[0-9a-f]+(,sg-[0-9a-f]+){0,4})?"
+    ConstraintDescription: must be at most 5 ids of security groups with commas, and no spaces, between them
+  RedactionSecretArn:
+    Description: A secret in Secrets Manager with a long random string, needed if tidemark.toml redacts by hash. Never change it.
+    Type: String
+    Default: ""
+    AllowedPattern: "(arn:[a-z-]+:secretsmanager:[a-z0-9-]+:[0-9]{12}:secret:[A-Za-z0-9/_+=.@-]+(:SecretString(:[^:{}]*){0,3})?)?"
+    ConstraintDescription: must be the secret's ARN, and not its name or its value
+  RegistrySecretArn:
+    Description: A secret in Secrets Manager with USER:PASSWORD or a bearer token, if the schema_registry in tidemark.toml needs one.
+    Type: String
+    Default: ""
+    AllowedPattern: "(arn:[a-z-]+:secretsmanager:[a-z0-9-]+:[0-9]{12}:secret:[A-Za-z0-9/_+=.@-]+(:SecretString(:[^:{}]*){0,3})?)?"
+    ConstraintDescription: must be the secret's ARN, and not its name or its value
+  CatalogSecretArn:
+    Description: A secret in Secrets Manager with a REST catalog's OAuth2 client secret, or its bearer token.
+    Type: String
+    Default: ""
+    AllowedPattern: "(arn:[a-z-]+:secretsmanager:[a-z0-9-]+:[0-9]{12}:secret:[A-Za-z0-9/_+=.@-]+(:SecretString(:[^:{}]*){0,3})?)?"
+    ConstraintDescription: must be the secret's ARN, and not its name or its value
+  # `sam deploy --guided` takes no empty answer for a hidden parameter, hence "no-secret".
+  RedactionSecret:
+    Description: The secret itself, in place of RedactionSecretArn. Empty or "no-secret" for none.
+    Type: String
+    Default: ""
+    NoEcho: true
+  RegistrySecret:
+    Description: The secret itself, in place of RegistrySecretArn. Empty or "no-secret" for none.
+    Type: String
+    Default: ""
+    NoEcho: true
+  CatalogSecret:
+    Description: The secret itself, in place of CatalogSecretArn. Empty or "no-secret" for none.
+    Type: String
+    Default: ""
+    NoEcho: true
 
 Rules:
   DomainIsNamed:
@@ -212,6 +261,31 @@ Rules:
           - !Equals [!Ref AlarmEmail, ""]
           - !Equals [!Ref AlarmTopicArn, ""]
         AssertDescription: Monitoring "off" has no alarms for AlarmEmail or AlarmTopicArn.
+  SubnetsHaveGroups:
+    RuleCondition: !Not [!Equals [!Ref SubnetIds, ""]]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref SecurityGroupIds, ""]]
+        AssertDescription: SubnetIds needs SecurityGroupIds.
+  GroupsHaveSubnets:
+    RuleCondition: !Equals [!Ref SubnetIds, ""]
+    Assertions:
+      - Assert: !Equals [!Ref SecurityGroupIds, ""]
+        AssertDescription: SecurityGroupIds needs SubnetIds.
+  RedactionSecretIsGivenOnce:
+    RuleCondition: !Not [!Equals [!Ref RedactionSecretArn, ""]]
+    Assertions:
+      - Assert: !Or [!Equals [!Ref RedactionSecret, ""], !Equals [!Ref RedactionSecret, no-secret]]
+        AssertDescription: With RedactionSecretArn, set RedactionSecret=no-secret.
+  RegistrySecretIsGivenOnce:
+    RuleCondition: !Not [!Equals [!Ref RegistrySecretArn, ""]]
+    Assertions:
+      - Assert: !Or [!Equals [!Ref RegistrySecret, ""], !Equals [!Ref RegistrySecret, no-secret]]
+        AssertDescription: With RegistrySecretArn, set RegistrySecret=no-secret.
+  CatalogSecretIsGivenOnce:
+    RuleCondition: !Not [!Equals [!Ref CatalogSecretArn, ""]]
+    Assertions:
+      - Assert: !Or [!Equals [!Ref CatalogSecret, ""], !Equals [!Ref CatalogSecret, no-secret]]
+        AssertDescription: With CatalogSecretArn, set CatalogSecret=no-secret.
 
 Mappings:
   # From 60s on, two batches fill the time to a commit. A shorter target needs more of it for the commit.
@@ -234,6 +308,20 @@ Conditions:
   HasOtherStream3: !Not [!Equals [!Select [2, !Split [",", !Join ["", [!Ref OtherStreamArns, ",,,"]]]], ""]]
   HasOtherStream4: !Not [!Equals [!Select [3, !Split [",", !Join ["", [!Ref OtherStreamArns, ",,,"]]]], ""]]
   HasOtherStreams: !Or [!Condition HasOtherStream1, !Condition HasOtherStream2, !Condition HasOtherStream3, !Condition HasOtherStream4]
+  HasStartingTimestamp: !Not [!Equals [!Ref StartingTimestamp, ""]]
+  FansOut: !Equals [!Ref EnhancedFanOut, "true"]
+  FansOutOtherStream1: !And [!Condition FansOut, !Condition HasOtherStream1]
+  FansOutOtherStream2: !And [!Condition FansOut, !Condition HasOtherStream2]
+  FansOutOtherStream3: !And [!Condition FansOut, !Condition HasOtherStream3]
+  FansOutOtherStream4: !And [!Condition FansOut, !Condition HasOtherStream4]
+  HasRedactionSecretArn: !Not [!Equals [!Ref RedactionSecretArn, ""]]
+  HasRedactionSecret: !Not [!Equals [!Ref RedactionSecret, no-secret]]
+  HasRegistrySecretArn: !Not [!Equals [!Ref RegistrySecretArn, ""]]
+  HasRegistrySecret: !Not [!Equals [!Ref RegistrySecret, no-secret]]
+  HasCatalogSecretArn: !Not [!Equals [!Ref CatalogSecretArn, ""]]
+  HasCatalogSecret: !Not [!Equals [!Ref CatalogSecret, no-secret]]
+  HasVpc: !And [!Not [!Equals [!Ref SubnetIds, ""]], !Not [!Equals [!Ref SecurityGroupIds, ""]]]
+  HasPermissionsBoundary: !Not [!Equals [!Ref PermissionsBoundaryArn, ""]]
   CreatesBucket: !Equals [!Ref ExistingBucket, ""]
   HasExistingBucket: !Not [!Condition CreatesBucket]
   HasLakePrefix: !Not [!Equals [!Ref ExistingBucketPrefix, ""]]
@@ -276,11 +364,16 @@ Globals:
     # The Makefile packs each binary with tidemark.toml.
     CodeUri: .
     KmsKeyArn: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
+    VpcConfig: !If
+      - HasVpc
+      - SubnetIds: !Split [",", !Ref SubnetIds]
+        SecurityGroupIds: !Split [",", !Ref SecurityGroupIds]
+      - !Ref AWS::NoValue
     LoggingConfig:
       LogGroup: !Ref Logs
     Environment:
       Variables:
-        TIDEMARK_CATALOG_SECRET: !Ref CatalogSecret
+        TIDEMARK_CATALOG_SECRET: !If [HasCatalogSecretArn, !Sub "{{resolve:secretsmanager:${CatalogSecretArn}}}", !If [HasCatalogSecret, !Ref CatalogSecret, ""]]
         TIDEMARK_LAKE: !Sub s3://${LakePath.Value}
         TIDEMARK_STACK: !If [HasAlarms, !Ref AWS::StackName, ""]
 
@@ -313,7 +406,6 @@ Resources:
           - !If [HasOtherStream2, !Select [1, !Split [",", !Sub "${OtherStreamArns},,,"]], !Ref AWS::NoValue]
           - !If [HasOtherStream3, !Select [2, !Split [",", !Sub "${OtherStreamArns},,,"]], !Ref AWS::NoValue]
           - !If [HasOtherStream4, !Select [3, !Split [",", !Sub "${OtherStreamArns},,,"]], !Ref AWS::NoValue]
-
   # These two go by name: the bucket refers to functions, so those cannot refer to the bucket.
   LakeBucket:
     Type: AWS::SSM::Parameter
@@ -443,6 +535,19 @@ Resources:
                     - !Sub kinesis.${AWS::Region}.amazonaws.com
                     - !Sub s3.${AWS::Region}.amazonaws.com
             - !Ref AWS::NoValue
+          # Lambda makes the network interfaces with the function's role, and asks for them on "*".
+          - !If
+            - HasVpc
+            - Effect: Allow
+              Action:
+                - ec2:AssignPrivateIpAddresses
+                - ec2:CreateNetworkInterface
+                - ec2:DeleteNetworkInterface
+                - ec2:DescribeNetworkInterfaces
+                - ec2:DescribeSubnets
+                - ec2:UnassignPrivateIpAddresses
+              Resource: "*"
+            - !Ref AWS::NoValue
 
   # Writer
 
@@ -493,35 +598,93 @@ Resources:
       Environment:
         Variables:
           TIDEMARK_DOORBELL_URL: !Ref Doorbell
-          TIDEMARK_REDACT_SECRET: !Ref RedactionSecret
-          TIDEMARK_REGISTRY_SECRET: !Ref RegistrySecret
-      Events:
-        Records:
-          Type: Kinesis
-          Properties:
-            Stream: !If [CreatesStream, !GetAtt Stream.Arn, !Ref ExistingStreamArn]
-            BatchSize: 10000
-            MaximumBatchingWindowInSeconds: !If [ChoosesBatchWindow, !FindInMap [ByFreshness, !Ref Freshness, Window], !Ref BatchWindowSeconds]
-            # Exactly-once needs every record of a shard, in order, until it succeeds.
-            StartingPosition: TRIM_HORIZON
-            ParallelizationFactor: 1
-            MaximumRetryAttempts: -1
-            MaximumRecordAgeInSeconds: -1
-            BisectBatchOnFunctionError: false
-            DestinationConfig:
-              OnFailure:
-                Destination: !GetAtt AbandonedBucket.Arn
+          TIDEMARK_REDACT_SECRET: !If [HasRedactionSecretArn, !Sub "{{resolve:secretsmanager:${RedactionSecretArn}}}", !If [HasRedactionSecret, !Ref RedactionSecret, ""]]
+          TIDEMARK_REGISTRY_SECRET: !If [HasRegistrySecretArn, !Sub "{{resolve:secretsmanager:${RegistrySecretArn}}}", !If [HasRegistrySecret, !Ref RegistrySecret, ""]]
 
-  # A template has no loops. Each of these has the settings of the writer's Records.
+  # Exactly-once needs every record of a shard, in order, until it succeeds.
+  #
+  # A new mapping must not start after the point that the writer has reached, or the records between
+  # are lost unseen. So there is no LATEST. And fan-out only disables a stream's plain mapping:
+  # Lambda refuses a second one, which fails any update that changes StartingTimestamp.
+  WriterRecords:
+    Type: AWS::Lambda::EventSourceMapping
+    Metadata:
+      WaitsFor: !If [CreatesBucket, !Ref Bucket, !Ref ExistingBucket]
+    Properties:
+      EventSourceArn: !If [CreatesStream, !GetAtt Stream.Arn, !Ref ExistingStreamArn]
+      Enabled: !If [FansOut, false, true]
+      FunctionName: !Ref Writer
+      StartingPosition: !If [HasStartingTimestamp, AT_TIMESTAMP, TRIM_HORIZON]
+      StartingPositionTimestamp: !If [HasStartingTimestamp, !Ref StartingTimestamp, !Ref AWS::NoValue]
+      BatchSize: 10000
+      MaximumBatchingWindowInSeconds: !If [ChoosesBatchWindow, !FindInMap [ByFreshness, !Ref Freshness, Window], !Ref BatchWindowSeconds]
+      ParallelizationFactor: 1
+      MaximumRetryAttempts: -1
+      MaximumRecordAgeInSeconds: -1
+      BisectBatchOnFunctionError: false
+      DestinationConfig: {OnFailure: {Destination: !GetAtt AbandonedBucket.Arn}}
+
+  WriterConsumer:
+    Type: AWS::Kinesis::StreamConsumer
+    Condition: FansOut
+    Properties:
+      ConsumerName: !Ref AWS::StackName
+      StreamARN: !If [CreatesStream, !GetAtt Stream.Arn, !Ref ExistingStreamArn]
+
+  WriterFanOut:
+    Type: AWS::Lambda::EventSourceMapping
+    Condition: FansOut
+    DependsOn: WriterRecords
+    Properties:
+      EventSourceArn: !Ref WriterConsumer
+      FunctionName: !Ref Writer
+      StartingPosition: !If [HasStartingTimestamp, AT_TIMESTAMP, TRIM_HORIZON]
+      StartingPositionTimestamp: !If [HasStartingTimestamp, !Ref StartingTimestamp, !Ref AWS::NoValue]
+      BatchSize: 10000
+      MaximumBatchingWindowInSeconds: !If [ChoosesBatchWindow, !FindInMap [ByFreshness, !Ref Freshness, Window], !Ref BatchWindowSeconds]
+      ParallelizationFactor: 1
+      MaximumRetryAttempts: -1
+      MaximumRecordAgeInSeconds: -1
+      BisectBatchOnFunctionError: false
+      DestinationConfig: {OnFailure: {Destination: !GetAtt AbandonedBucket.Arn}}
+
   OtherStream1Records:
     Type: AWS::Lambda::EventSourceMapping
     Condition: HasOtherStream1
+    Metadata:
+      WaitsFor: !If [CreatesBucket, !Ref Bucket, !Ref ExistingBucket]
     Properties:
-      FunctionName: !Ref Writer
       EventSourceArn: !Select [0, !Split [",", !Sub "${OtherStreamArns},,,"]]
+      Enabled: !If [FansOut, false, true]
+      FunctionName: !Ref Writer
+      StartingPosition: !If [HasStartingTimestamp, AT_TIMESTAMP, TRIM_HORIZON]
+      StartingPositionTimestamp: !If [HasStartingTimestamp, !Ref StartingTimestamp, !Ref AWS::NoValue]
       BatchSize: 10000
       MaximumBatchingWindowInSeconds: !If [ChoosesBatchWindow, !FindInMap [ByFreshness, !Ref Freshness, Window], !Ref BatchWindowSeconds]
-      StartingPosition: TRIM_HORIZON
+      ParallelizationFactor: 1
+      MaximumRetryAttempts: -1
+      MaximumRecordAgeInSeconds: -1
+      BisectBatchOnFunctionError: false
+      DestinationConfig: {OnFailure: {Destination: !GetAtt AbandonedBucket.Arn}}
+
+  OtherStream1Consumer:
+    Type: AWS::Kinesis::StreamConsumer
+    Condition: FansOutOtherStream1
+    Properties:
+      ConsumerName: !Ref AWS::StackName
+      StreamARN: !Select [0, !Split [",", !Sub "${OtherStreamArns},,,"]]
+
+  OtherStream1FanOut:
+    Type: AWS::Lambda::EventSourceMapping
+    Condition: FansOutOtherStream1
+    DependsOn: OtherStream1Records
+    Properties:
+      EventSourceArn: !Ref OtherStream1Consumer
+      FunctionName: !Ref Writer
+      StartingPosition: !If [HasStartingTimestamp, AT_TIMESTAMP, TRIM_HORIZON]
+      StartingPositionTimestamp: !If [HasStartingTimestamp, !Ref StartingTimestamp, !Ref AWS::NoValue]
+      BatchSize: 10000
+      MaximumBatchingWindowInSeconds: !If [ChoosesBatchWindow, !FindInMap [ByFreshness, !Ref Freshness, Window], !Ref BatchWindowSeconds]
       ParallelizationFactor: 1
       MaximumRetryAttempts: -1
       MaximumRecordAgeInSeconds: -1
@@ -531,12 +694,40 @@ Resources:
   OtherStream2Records:
     Type: AWS::Lambda::EventSourceMapping
     Condition: HasOtherStream2
+    Metadata:
+      WaitsFor: !If [CreatesBucket, !Ref Bucket, !Ref ExistingBucket]
     Properties:
-      FunctionName: !Ref Writer
       EventSourceArn: !Select [1, !Split [",", !Sub "${OtherStreamArns},,,"]]
+      Enabled: !If [FansOut, false, true]
+      FunctionName: !Ref Writer
+      StartingPosition: !If [HasStartingTimestamp, AT_TIMESTAMP, TRIM_HORIZON]
+      StartingPositionTimestamp: !If [HasStartingTimestamp, !Ref StartingTimestamp, !Ref AWS::NoValue]
       BatchSize: 10000
       MaximumBatchingWindowInSeconds: !If [ChoosesBatchWindow, !FindInMap [ByFreshness, !Ref Freshness, Window], !Ref BatchWindowSeconds]
-      StartingPosition: TRIM_HORIZON
+      ParallelizationFactor: 1
+      MaximumRetryAttempts: -1
+      MaximumRecordAgeInSeconds: -1
+      BisectBatchOnFunctionError: false
+      DestinationConfig: {OnFailure: {Destination: !GetAtt AbandonedBucket.Arn}}
+
+  OtherStream2Consumer:
+    Type: AWS::Kinesis::StreamConsumer
+    Condition: FansOutOtherStream2
+    Properties:
+      ConsumerName: !Ref AWS::StackName
+      StreamARN: !Select [1, !Split [",", !Sub "${OtherStreamArns},,,"]]
+
+  OtherStream2FanOut:
+    Type: AWS::Lambda::EventSourceMapping
+    Condition: FansOutOtherStream2
+    DependsOn: OtherStream2Records
+    Properties:
+      EventSourceArn: !Ref OtherStream2Consumer
+      FunctionName: !Ref Writer
+      StartingPosition: !If [HasStartingTimestamp, AT_TIMESTAMP, TRIM_HORIZON]
+      StartingPositionTimestamp: !If [HasStartingTimestamp, !Ref StartingTimestamp, !Ref AWS::NoValue]
+      BatchSize: 10000
+      MaximumBatchingWindowInSeconds: !If [ChoosesBatchWindow, !FindInMap [ByFreshness, !Ref Freshness, Window], !Ref BatchWindowSeconds]
       ParallelizationFactor: 1
       MaximumRetryAttempts: -1
       MaximumRecordAgeInSeconds: -1
@@ -546,12 +737,40 @@ Resources:
   OtherStream3Records:
     Type: AWS::Lambda::EventSourceMapping
     Condition: HasOtherStream3
+    Metadata:
+      WaitsFor: !If [CreatesBucket, !Ref Bucket, !Ref ExistingBucket]
     Properties:
-      FunctionName: !Ref Writer
       EventSourceArn: !Select [2, !Split [",", !Sub "${OtherStreamArns},,,"]]
+      Enabled: !If [FansOut, false, true]
+      FunctionName: !Ref Writer
+      StartingPosition: !If [HasStartingTimestamp, AT_TIMESTAMP, TRIM_HORIZON]
+      StartingPositionTimestamp: !If [HasStartingTimestamp, !Ref StartingTimestamp, !Ref AWS::NoValue]
       BatchSize: 10000
       MaximumBatchingWindowInSeconds: !If [ChoosesBatchWindow, !FindInMap [ByFreshness, !Ref Freshness, Window], !Ref BatchWindowSeconds]
-      StartingPosition: TRIM_HORIZON
+      ParallelizationFactor: 1
+      MaximumRetryAttempts: -1
+      MaximumRecordAgeInSeconds: -1
+      BisectBatchOnFunctionError: false
+      DestinationConfig: {OnFailure: {Destination: !GetAtt AbandonedBucket.Arn}}
+
+  OtherStream3Consumer:
+    Type: AWS::Kinesis::StreamConsumer
+    Condition: FansOutOtherStream3
+    Properties:
+      ConsumerName: !Ref AWS::StackName
+      StreamARN: !Select [2, !Split [",", !Sub "${OtherStreamArns},,,"]]
+
+  OtherStream3FanOut:
+    Type: AWS::Lambda::EventSourceMapping
+    Condition: FansOutOtherStream3
+    DependsOn: OtherStream3Records
+    Properties:
+      EventSourceArn: !Ref OtherStream3Consumer
+      FunctionName: !Ref Writer
+      StartingPosition: !If [HasStartingTimestamp, AT_TIMESTAMP, TRIM_HORIZON]
+      StartingPositionTimestamp: !If [HasStartingTimestamp, !Ref StartingTimestamp, !Ref AWS::NoValue]
+      BatchSize: 10000
+      MaximumBatchingWindowInSeconds: !If [ChoosesBatchWindow, !FindInMap [ByFreshness, !Ref Freshness, Window], !Ref BatchWindowSeconds]
       ParallelizationFactor: 1
       MaximumRetryAttempts: -1
       MaximumRecordAgeInSeconds: -1
@@ -561,12 +780,40 @@ Resources:
   OtherStream4Records:
     Type: AWS::Lambda::EventSourceMapping
     Condition: HasOtherStream4
+    Metadata:
+      WaitsFor: !If [CreatesBucket, !Ref Bucket, !Ref ExistingBucket]
     Properties:
-      FunctionName: !Ref Writer
       EventSourceArn: !Select [3, !Split [",", !Sub "${OtherStreamArns},,,"]]
+      Enabled: !If [FansOut, false, true]
+      FunctionName: !Ref Writer
+      StartingPosition: !If [HasStartingTimestamp, AT_TIMESTAMP, TRIM_HORIZON]
+      StartingPositionTimestamp: !If [HasStartingTimestamp, !Ref StartingTimestamp, !Ref AWS::NoValue]
       BatchSize: 10000
       MaximumBatchingWindowInSeconds: !If [ChoosesBatchWindow, !FindInMap [ByFreshness, !Ref Freshness, Window], !Ref BatchWindowSeconds]
-      StartingPosition: TRIM_HORIZON
+      ParallelizationFactor: 1
+      MaximumRetryAttempts: -1
+      MaximumRecordAgeInSeconds: -1
+      BisectBatchOnFunctionError: false
+      DestinationConfig: {OnFailure: {Destination: !GetAtt AbandonedBucket.Arn}}
+
+  OtherStream4Consumer:
+    Type: AWS::Kinesis::StreamConsumer
+    Condition: FansOutOtherStream4
+    Properties:
+      ConsumerName: !Ref AWS::StackName
+      StreamARN: !Select [3, !Split [",", !Sub "${OtherStreamArns},,,"]]
+
+  OtherStream4FanOut:
+    Type: AWS::Lambda::EventSourceMapping
+    Condition: FansOutOtherStream4
+    DependsOn: OtherStream4Records
+    Properties:
+      EventSourceArn: !Ref OtherStream4Consumer
+      FunctionName: !Ref Writer
+      StartingPosition: !If [HasStartingTimestamp, AT_TIMESTAMP, TRIM_HORIZON]
+      StartingPositionTimestamp: !If [HasStartingTimestamp, !Ref StartingTimestamp, !Ref AWS::NoValue]
+      BatchSize: 10000
+      MaximumBatchingWindowInSeconds: !If [ChoosesBatchWindow, !FindInMap [ByFreshness, !Ref Freshness, Window], !Ref BatchWindowSeconds]
       ParallelizationFactor: 1
       MaximumRetryAttempts: -1
       MaximumRecordAgeInSeconds: -1
@@ -576,6 +823,7 @@ Resources:
   WriterRole:
     Type: AWS::IAM::Role
     Properties:
+      PermissionsBoundary: !If [HasPermissionsBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -596,6 +844,21 @@ Resources:
                   - kinesis:GetShardIterator
                   - kinesis:ListShards
                 Resource: !Split [" ", !GetAtt StreamArns.Value]
+              # Lambda lists it among what a mapping needs, and it has no narrower resource.
+              - Effect: Allow
+                Action: kinesis:ListStreams
+                Resource: "*"
+              - !If
+                - FansOut
+                - Effect: Allow
+                  Action: [kinesis:DescribeStreamConsumer, kinesis:SubscribeToShard]
+                  Resource:
+                    - !Ref WriterConsumer
+                    - !If [FansOutOtherStream1, !Ref OtherStream1Consumer, !Ref AWS::NoValue]
+                    - !If [FansOutOtherStream2, !Ref OtherStream2Consumer, !Ref AWS::NoValue]
+                    - !If [FansOutOtherStream3, !Ref OtherStream3Consumer, !Ref AWS::NoValue]
+                    - !If [FansOutOtherStream4, !Ref OtherStream4Consumer, !Ref AWS::NoValue]
+                - !Ref AWS::NoValue
               # On the whole bucket, or S3 answers 403 in place of 404 for a missing object.
               - Effect: Allow
                 Action: s3:ListBucket
@@ -650,6 +913,8 @@ Resources:
 
   CommitterSchedule:
     Type: AWS::Events::Rule
+    Metadata:
+      WaitsFor: !If [CreatesBucket, !Ref Bucket, !Ref ExistingBucket]
     Properties:
       Description: Covers a lost ring, and moves the watermark of a quiet stream
       ScheduleExpression: rate(1 minute)
@@ -683,6 +948,8 @@ Resources:
     Type: AWS::Serverless::Function
     Metadata:
       BuildMethod: makefile
+      # So that it never runs with a StartingTimestamp that Lambda refuses.
+      WaitsFor: !If [HasStartingTimestamp, !Ref WriterRecords, none]
     Properties:
       Description: Turns receipts into watermarked snapshots
       MemorySize: !Ref CommitterMemoryMb
@@ -692,6 +959,7 @@ Resources:
       Environment:
         Variables:
           TIDEMARK_DOORBELL_URL: !Ref Doorbell
+          TIDEMARK_STARTING_TIMESTAMP: !If [HasStartingTimestamp, !Ref StartingTimestamp, !Ref AWS::NoValue]
           TIDEMARK_WORKERS_URL: !Ref WorkersQueue
       Events:
         Rings:
@@ -749,6 +1017,7 @@ Resources:
   CommitterRole:
     Type: AWS::IAM::Role
     Properties:
+      PermissionsBoundary: !If [HasPermissionsBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -803,6 +1072,7 @@ Resources:
     Type: AWS::Serverless::Function
     Metadata:
       BuildMethod: makefile
+      WaitsFor: !If [CreatesBucket, !Ref Bucket, !Ref ExistingBucket]
     Properties:
       Description: Compacts files, expires snapshots and cleans the lake
       MemorySize: 2048
@@ -826,6 +1096,7 @@ Resources:
   MaintainerRole:
     Type: AWS::IAM::Role
     Properties:
+      PermissionsBoundary: !If [HasPermissionsBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -943,6 +1214,7 @@ Resources:
   ViewsRole:
     Type: AWS::IAM::Role
     Properties:
+      PermissionsBoundary: !If [HasPermissionsBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -1092,7 +1364,7 @@ Resources:
       Environment:
         Variables:
           TIDEMARK_DOCUMENTS_TABLE: !Sub ${GlueDatabase}.${DocumentsTable}
-          TIDEMARK_REDACT_SECRET: !Ref RedactionSecret
+          TIDEMARK_REDACT_SECRET: !If [HasRedactionSecretArn, !Sub "{{resolve:secretsmanager:${RedactionSecretArn}}}", !If [HasRedactionSecret, !Ref RedactionSecret, ""]]
       Events:
         Notifications:
           Type: SQS
@@ -1112,6 +1384,7 @@ Resources:
       # The linter tries an empty ExistingDocumentsBucket in the branch that needs one.
       cfn-lint: {config: {ignore_checks: [W1031]}}
     Properties:
+      PermissionsBoundary: !If [HasPermissionsBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -1234,6 +1507,7 @@ Resources:
       # The linter tries an empty SearchDomainArn in the branch that needs one.
       cfn-lint: {config: {ignore_checks: [W1031]}}
     Properties:
+      PermissionsBoundary: !If [HasPermissionsBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -1317,6 +1591,7 @@ Resources:
       # The linter tries an empty SearchDomainArn in the branch that needs one.
       cfn-lint: {config: {ignore_checks: [W1031]}}
     Properties:
+      PermissionsBoundary: !If [HasPermissionsBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement:
@@ -1387,7 +1662,7 @@ Resources:
           }
         - Key: !If [HasKey, !Sub '"AWSOwnedKey": false, "KmsARN": "${KmsKeyArn}"', '"AWSOwnedKey": true']
 
-  # The functions run outside any VPC. Every request must still be signed and allowed.
+  # The functions come from outside a VPC, or through its NAT gateway. Every request must still be signed and allowed.
   CollectionNetwork:
     Type: AWS::OpenSearchServerless::SecurityPolicy
     Condition: HasCollection
@@ -1755,7 +2030,7 @@ Resources:
     Condition: HasAlarms
     Properties:
       AlarmName: !Sub ${AWS::StackName}-FreshnessMissed
-      AlarmDescription: Records take longer than the config's freshness to be committed. See docs/runbook.md#freshnessmissed
+      AlarmDescription: Records take longer than the config's freshness to be committed. If it was shortened, shorten the stack's Freshness too. See docs/runbook.md#freshnessmissed
       Namespace: Tidemark
       MetricName: FreshnessUsed
       Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
@@ -1933,6 +2208,7 @@ Resources:
   CommitterNotRunning:
     Type: AWS::CloudWatch::Alarm
     Condition: HasAlarms
+    DependsOn: DoorbellPolicy
     Properties:
       AlarmName: !Sub ${AWS::StackName}-CommitterNotRunning
       AlarmDescription: The committer has not run for 15 minutes. See docs/runbook.md#committernotrunning

@@ -1,6 +1,8 @@
 """The whole template on the local services: its triggers, its variables and its roles."""
 
 import json
+import time
+from datetime import UTC, datetime
 
 import pytest
 
@@ -9,6 +11,7 @@ from standins.cloudformation import Stack, owner_of
 from standins.credentials import ACCOUNT, REGION
 from standins.deployment import Deployment
 from standins.process import wait_until
+from streams import HIGH, LOW, Stream
 
 SPEED = 20
 #: Lambda itself makes these calls, with the role.
@@ -16,6 +19,7 @@ BY_LAMBDA = {
     "logs:CreateLogStream",
     "logs:PutLogEvents",
     "kinesis:DescribeStream",
+    "kinesis:ListStreams",
     "sqs:GetQueueAttributes",
 }
 #: What each role may do, and the run does not.
@@ -98,6 +102,48 @@ def test_an_existing_stream_bucket_and_database_serve_with_search_off(
     table = aws.pyiceberg_catalog().load_table(f"{database}.a")
     assert table.location() == f"s3://{bucket}/data/lake/tables/{database}/a"
     assert table.scan().to_arrow()["n"].to_pylist() == [1]
+
+
+def test_records_before_the_start_are_left_out_and_hold_no_watermark_back(
+    aws, stream, database, unique_name, tmp_path
+):
+    """Through a consumer's ARN. The stand-in still polls, where Lambda would subscribe."""
+    records = Stream(aws, stream)
+    # One shard is closed before the start, and one gets nothing after it.
+    records.put([1])
+    records.split()
+    records.put([2], LOW)
+    records.put([3], HIGH)
+    start = int(time.time()) + 2
+    wait_until(lambda: time.time() > start, "the start")
+    sent = datetime.now(UTC)
+    records.put([4], LOW, sent)
+    stack = Stack(
+        unique_name,
+        ExistingStreamArn=f"arn:aws:kinesis:{REGION}:{ACCOUNT}:stream/{stream}",
+        StartingTimestamp=start,
+        EnhancedFanOut="true",
+        GlueDatabase=database,
+        CreateGlueDatabase="false",
+        SearchTarget="off",
+        BatchWindowSeconds=0,
+    )
+    (tmp_path / "tidemark.toml").write_text(
+        "freshness = '1s'\nallowed_lateness = '1s'\nheartbeat = '2s'\n"
+        f"[[table]]\nname = '{database}.a'\nevent_time = 'at'"
+    )
+    with Deployment(aws, stack, tmp_path / "tidemark.toml", SPEED) as deployment:
+        wait_until(lambda: deployment.metric("Rows"), "a commit")
+        table = aws.pyiceberg_catalog().load_table(f"{database}.a")
+
+        def has_passed():
+            return datetime.fromisoformat(table.refresh().properties["tidemark.watermark"]) >= sent
+
+        wait_until(has_passed, "the watermark", 60)
+        assert table.scan().to_arrow()["id"].to_pylist() == [4]
+        assert deployment.metric("Losses") == []
+        result = smoke(deployment, "--wait", 60)
+        assert (result.returncode, result.stderr) == (0, "")
 
 
 def test_every_call_of_every_function_is_one_that_its_role_allows(deployment, workload):

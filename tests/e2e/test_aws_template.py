@@ -7,13 +7,14 @@ import re
 import shutil
 import socket
 import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
 import pytest
 
 from standins.binaries import REPOSITORY, Tidemark, binary
-from standins.cloudformation import Stack, owner_of, template
+from standins.cloudformation import MAPPING, Stack, owner_of, template
 from standins.credentials import ACCOUNT, REGION, isolated_environment
 from standins.iam import Role
 from standins.process import installed
@@ -25,6 +26,10 @@ STACK = Stack("tidemark", DocumentsTable="documents")
 KEY = f"arn:aws:kms:{REGION}:{ACCOUNT}:key/1"
 STREAM = f"arn:aws:kinesis:{REGION}:{ACCOUNT}:stream/orders"
 OTHERS = [f"{STREAM}-{number}" for number in range(1, 5)]
+SECRET = f"arn:aws:secretsmanager:{REGION}:{ACCOUNT}:secret:prod/tidemark-AbCdEf"
+VPC = {"SubnetIds": "subnet-0a,subnet-0b", "SecurityGroupIds": "sg-0c"}
+START, LATER = "1772323200", "1772409600"
+SCRIPTS = ("scripts/pack-schemas", "scripts/check-freshness")
 OPTIONS = [
     {"ExistingStreamArn": STREAM},
     {"ExistingBucket": "ours", "ExistingBucketPrefix": "data/lake"},
@@ -45,6 +50,7 @@ OPTIONS = [
     {"Monitoring": "off"},
     {"OtherStreamArns": ",".join(OTHERS)},
     {"OtherStreamArns": f",{OTHERS[1]}"},
+    {"EnhancedFanOut": "true", "StartingTimestamp": START, **VPC},
 ]
 WITH_SCHEMAS = """
 [[table]]
@@ -79,13 +85,17 @@ def checkout(folder, files):
     for path, text in {"scripts/pack-schemas": "", **files}.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_text(text)
-    for path in ("Makefile", "samconfig.toml", "scripts/pack-schemas"):
+    for path in ("Makefile", "samconfig.toml", *SCRIPTS):
         shutil.copy(REPOSITORY / path, folder / path)
 
 
 def contents(folder):
     files = filter(Path.is_file, folder.rglob("*"))
     return {file.relative_to(folder).as_posix(): file.read_text() for file in files}
+
+
+def test_the_template_is_what_its_parts_make():
+    subprocess.run([sys.executable, REPOSITORY / "scripts/make-template", "--check"], check=True)
 
 
 def test_every_function_is_built_deployed_and_has_a_role_and_a_sample():
@@ -117,7 +127,10 @@ def test_a_stack_of_the_first_release_keeps_what_holds_its_data():
     }
     assert STACK.properties("Stream")["RetentionPeriodHours"] == "24"
     assert {"DocumentsBucket", "DocumentsQueue"} <= STACK.resources.keys()
-    assert STACK.properties("Writer")["Events"].keys() == {"Records"}
+    # SAM's name for the event Records of the function Writer, which made it then.
+    [(name, mapping)] = STACK.of_type(MAPPING).items()
+    assert (name, mapping["EventSourceArn"]) == ("WriterRecords", STACK.arn("Stream"))
+    assert "StartingPositionTimestamp" not in mapping
     for name in [*STACK.of_type("AWS::S3::Bucket"), "Database", "Logs"]:
         resource = STACK.resources[name]
         assert resource["DeletionPolicy"] == "RetainExceptOnCreate"
@@ -178,7 +191,7 @@ def test_the_batch_window_goes_by_freshness_unless_it_is_given(parameters, secon
 
 
 def test_the_triggers_are_those_that_the_code_relies_on():
-    mapping = STACK.properties("Writer")["Events"]["Records"]["Properties"]
+    [mapping] = STACK.stream_mappings("Writer")
     in_order_without_end = {
         "StartingPosition": "TRIM_HORIZON",
         "ParallelizationFactor": 1,
@@ -212,19 +225,192 @@ def test_each_other_stream_is_read_watched_and_allowed_as_the_first_is(places):
         "tidemark", ExistingStreamArn=STREAM, OtherStreamArns=",".join(listed), ShardCount=2
     )
     streams = [STREAM, *filter(None, listed)]
-    first = stack.properties("Writer")["Events"]["Records"]["Properties"]
+    [first] = STACK.stream_mappings("Writer")
     assert stack.stream_mappings("Writer") == [first | {"Stream": arn} for arn in streams]
     # A mapping whose stream changes is replaced, so a stream keeps its place's resource.
-    assert list(stack.of_type("AWS::Lambda::EventSourceMapping")) == [
+    assert list(stack.of_type(MAPPING))[1:] == [
         f"OtherStream{number}Records" for number, arn in enumerate(listed, 1) if arn
     ]
     for name in ("Writer", "Committer", "Maintainer"):
         grants = {it for it in Role(stack, name).granted if it.action.startswith("kinesis:")}
+        grants.discard(("kinesis:ListStreams", "*"))
         actions = {grant.action for grant in grants}
         assert actions and grants == set(itertools.product(actions, streams)), name
     [widget, *_] = json.loads(stack.properties("Dashboard")["DashboardBody"])["widgets"]
     watched = [line[3] for line in widget["properties"]["metrics"] if line[0] == "AWS/Kinesis"]
     assert watched == [arn.partition("/")[2] for arn in streams]
+
+
+def test_fan_out_reads_each_stream_through_a_consumer_with_the_same_settings():
+    streams = {"OtherStreamArns": f",{STREAM}", "StartingTimestamp": START}
+    plain, fanned = (Stack("tidemark", **streams, EnhancedFanOut=it) for it in ("false", "true"))
+    pairs = list(
+        zip(plain.stream_mappings("Writer"), fanned.stream_mappings("Writer"), strict=True)
+    )
+    assert len(pairs) == 2
+    for polling, subscribing in pairs:
+        consumer = subscribing.pop("Stream")
+        assert consumer.startswith(polling.pop("Stream") + "/consumer/")
+        assert polling == subscribing
+        assert (polling["StartingPosition"], polling["StartingPositionTimestamp"]) == (
+            "AT_TIMESTAMP",
+            START,
+        )
+        for action in ("kinesis:SubscribeToShard", "kinesis:DescribeStreamConsumer"):
+            assert Role(fanned, "Writer").allows(action, consumer)
+            assert not Role(plain, "Writer").allows(action, consumer)
+
+
+def test_no_update_can_move_the_start_past_records_that_are_not_yet_read():
+    choices = list(itertools.product(["", START, LATER], ["false", "true"]))
+    stacks = {it: Stack("a", StartingTimestamp=it[0], EnhancedFanOut=it[1]) for it in choices}
+    for old, new in itertools.product(choices, repeat=2):
+        if old[0] == new[0]:
+            made = ["WriterFanOut"] if (old[1], new[1]) == ("false", "true") else []
+            assert stacks[new].new_mappings(stacks[old]) == made
+        else:
+            with pytest.raises(ValueError, match="WriterRecords: the mapping already exists"):
+                stacks[new].new_mappings(stacks[old])
+    # So the update fails before either of these has the new start.
+    resources = stacks[START, "true"].resources
+    assert resources["WriterFanOut"]["DependsOn"] == "WriterRecords"
+    assert "WriterRecords" in json.dumps(resources["Committer"]["Metadata"])
+
+
+def test_what_starts_a_function_that_needs_the_bucket_waits_for_it():
+    for name in ("WriterRecords", "CommitterSchedule", "Maintainer"):
+        assert '{"!Ref": "Bucket"}' in json.dumps(STACK.resources[name].get("Metadata")), name
+
+
+def test_a_vpc_takes_every_function_and_a_boundary_every_role():
+    boundary = f"arn:aws:iam::{ACCOUNT}:policy/boundary"
+    stack = Stack("tidemark", DocumentsTable="documents", PermissionsBoundaryArn=boundary, **VPC)
+    network = {"SubnetIds": ["subnet-0a", "subnet-0b"], "SecurityGroupIds": ["sg-0c"]}
+    for name, function in stack.of_type(FUNCTION).items():
+        assert function["VpcConfig"] == network and "VpcConfig" not in STACK.properties(name)
+        assert Role(stack, name).allows("ec2:CreateNetworkInterface", "*")
+        assert not Role(STACK, name).allows("ec2:CreateNetworkInterface", "*")
+    for each, expected in ((stack, boundary), (STACK, None)):
+        roles = each.of_type("AWS::IAM::Role").values()
+        assert {role.get("PermissionsBoundary") for role in roles} == {expected}
+
+
+@pytest.mark.parametrize(
+    ("parameter", "variable"),
+    [
+        ("RedactionSecret", "TIDEMARK_REDACT_SECRET"),
+        ("RegistrySecret", "TIDEMARK_REGISTRY_SECRET"),
+        ("CatalogSecret", "TIDEMARK_CATALOG_SECRET"),
+    ],
+)
+def test_a_secret_comes_from_secrets_manager_or_from_its_hidden_parameter(parameter, variable):
+    def value(plain="", arn=""):
+        given = {parameter: plain, f"{parameter}Arn": arn}
+        stack = Stack("tidemark", DocumentsTable="documents", **given)
+        functions = stack.of_type(FUNCTION).values()
+        [value] = {it["Environment"]["Variables"].get(variable) for it in functions} - {None}
+        return value
+
+    assert (value(), value("no-secret"), value("hunter2")) == ("", "", "hunter2")
+    for arn in (SECRET, f"{SECRET}:SecretString:password", f"{SECRET}:SecretString:::01-ab"):
+        assert value(arn=arn) == value("no-secret", arn) == "{{resolve:secretsmanager:" + arn + "}}"
+    with pytest.raises(ValueError, match=f"set {parameter}=no-secret"):
+        value("hunter2", SECRET)
+    assert template()["Parameters"][parameter]["NoEcho"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("StartingTimestamp", "LATEST"),
+        ("StartingTimestamp", f"{START}000"),
+        ("StartingTimestamp", "2026-03-01"),
+        ("SubnetIds", "subnet-0a"),
+        ("SecurityGroupIds", "sg-0c"),
+        ("RedactionSecretArn", "hunter2"),
+        ("PermissionsBoundaryArn", "boundary"),
+    ],
+)
+def test_a_parameter_that_would_not_do_what_was_meant_fails_the_deployment(name, value):
+    with pytest.raises(ValueError, match=name):
+        Stack("tidemark", **{name: value})
+
+
+GUIDED = """
+import json
+from samcli.commands._utils.template import get_template_parameters
+from samcli.commands.deploy.guided_context import GuidedContext
+from samcli.commands.deploy.utils import sanitize_parameter_overrides
+
+context = GuidedContext("template.yaml", "tidemark", None, None, None, None)
+answers = context.prompt_parameters(get_template_parameters("template.yaml"), {}, "", "")
+print("\\n" + json.dumps(sanitize_parameter_overrides(answers)))
+"""
+
+
+def test_the_guided_questions_give_the_default_stack_by_enter_and_three_times_no_secret():
+    """SAM's own code asks them. In a new session it has no terminal to read secrets from."""
+    answers = "\n" * (len(template()["Parameters"]) - 3) + "no-secret\n" * 3
+    printed = subprocess.check_output(
+        [installed("sam/bin/python"), "-c", GUIDED],
+        input=answers,
+        text=True,
+        cwd=REPOSITORY,
+        env=isolated_environment(),
+        start_new_session=True,
+    )
+    guided, default = Stack("a", **json.loads(printed.split("\n")[-2])), Stack("a")
+    assert guided.resources.keys() == default.resources.keys()
+    assert all(guided.properties(it) == default.properties(it) for it in default.resources)
+
+
+def compile_with(folder, config, overrides):
+    """The Makefile's first step, with `true` for the compiler."""
+    checkout(folder, {"template.yaml": "Architectures: [arm64]", "tidemark.toml": config})
+    samconfig = read("samconfig.toml").replace('"Freshness=60s"', overrides)
+    (folder / "samconfig.toml").write_text(samconfig)
+    (folder / "cargo").symlink_to(shutil.which("true"))
+    path = os.pathsep.join([str(folder), str(Path(sys.executable).parent), os.environ["PATH"]])
+    return subprocess.run(["make"], cwd=folder, env={"PATH": path}, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("config", "overrides", "advice"),
+    [
+        ("freshness = '10s'", '"Freshness=60s"', "10s"),
+        ("\ufefffreshness = ' 45 Seconds'\r\n", '"A=1 Freshness=60s"', "30s"),
+        ("freshness = 'PT1M30S'", """'A="" Freshness="2m" BatchWindowSeconds="-1"'""", "60s"),
+        ("freshness = '00:00:20'", '["A=1", "Freshness=60s"]', "15s"),
+        ("freshness = '500ms'", '{Freshness = "10s"}', "5s"),
+        ("[[table]]\nfreshness = '0.25m'", '"ParameterKey=Freshness,ParameterValue=60s"', "15s"),
+        ("", '"Freshness=5m"', "60s"),
+    ],
+)
+def test_a_freshness_shorter_than_the_parameter_fails_the_build(
+    tmp_path, config, overrides, advice
+):
+    result = compile_with(tmp_path, config, overrides)
+    assert result.returncode != 0 and f"Set Freshness={advice} " in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("config", "overrides"),
+    [
+        (read("tidemark.toml"), '"Freshness=60s"'),
+        ("freshness = '1h'", '"Freshness=60s"'),
+        ("freshness = '1s'", '"Freshness=5s"'),
+        ("[[table]]\nfreshness = '5 min'", '"Freshness=5m"'),
+        ("freshness = '10s'", '"Freshness=60s BatchWindowSeconds=2"'),
+        ("freshness = '10s'", '"SearchTarget=off"'),
+        (
+            "freshness = '10s'",
+            '"Freshness=60s"\n[prod.deploy.parameters]\nparameter_overrides = "Freshness=10s"',
+        ),
+    ],
+)
+def test_a_batch_window_that_fits_or_is_chosen_elsewhere_passes(tmp_path, config, overrides):
+    result = compile_with(tmp_path, config, overrides)
+    assert (result.returncode, result.stderr) == (0, "")
 
 
 @pytest.mark.parametrize(
@@ -256,7 +442,8 @@ def test_the_loader_may_learn_that_its_table_was_dropped_and_only_the_maintainer
 
 def test_each_variable_is_one_that_the_functions_binary_reads_and_the_manual_lists():
     manual = read("docs/deploying.md")
-    for name, function in STACK.of_type(FUNCTION).items():
+    stack = Stack("tidemark", DocumentsTable="documents", StartingTimestamp=START)
+    for name, function in stack.of_type(FUNCTION).items():
         code = binary(owner_of(name).lower()).read_bytes()
         variables = function["Environment"]["Variables"]
         ours = variables.keys() - {"MALLOC_MMAP_THRESHOLD_"}
@@ -341,7 +528,6 @@ def test_only_the_writer_has_the_registries_grant_and_secret():
     allowed = [name for name in functions if Role(stack, name).allows("glue:GetSchemaVersion", "*")]
     told = [name for name, function in functions.items() if "user:password" in json.dumps(function)]
     assert allowed == told == ["Writer"]
-    assert template()["Parameters"]["RegistrySecret"]["NoEcho"]
 
 
 def test_the_collection_is_capped_and_a_new_cap_replaces_nothing():

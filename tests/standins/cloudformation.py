@@ -10,6 +10,8 @@ from standins import Json
 from standins.binaries import REPOSITORY
 from standins.credentials import ACCOUNT, REGION
 
+MAPPING = "AWS::Lambda::EventSourceMapping"
+REPLACE_A_MAPPING = ("EventSourceArn", "StartingPosition", "StartingPositionTimestamp")
 NO_VALUE = object()
 PSEUDO_PARAMETERS = {
     "AWS::AccountId": ACCOUNT,
@@ -82,15 +84,26 @@ class Stack:
         return shared | own | {"Environment": {"Variables": variables}}
 
     def stream_mappings(self, function: str) -> list[Json]:
-        """The function's own events and the mappings that name it, all spelled as events are."""
-        events = self.properties(function).get("Events", {}).values()
-        mappings = [event["Properties"] for event in events if event["Type"] == "Kinesis"]
-        for mapping in self.of_type("AWS::Lambda::EventSourceMapping").values():
+        """Those that are enabled. `Stream` is the ARN of a stream or of its consumer."""
+        mappings = []
+        for mapping in self.of_type(MAPPING).values():
             if mapping.pop("FunctionName") == self.ref(function):
                 mappings.append({"Stream": mapping.pop("EventSourceArn"), **mapping})
         if len({mapping["Stream"] for mapping in mappings}) < len(mappings):
             raise ValueError(f"Lambda refuses a second mapping from one stream to {function}")
-        return mappings
+        return [mapping for mapping in mappings if mapping.pop("Enabled", True)]
+
+    def new_mappings(self, before: "Stack") -> list[str]:
+        """Those that an update makes. CloudFormation makes them before it deletes the old ones."""
+        old, made = before.of_type(MAPPING), []
+        for name, mapping in self.of_type(MAPPING).items():
+            if name not in old or any(
+                mapping.get(it) != old[name].get(it) for it in REPLACE_A_MAPPING
+            ):
+                if mapping["EventSourceArn"] in (it["EventSourceArn"] for it in old.values()):
+                    raise ValueError(f"{name}: the mapping already exists")
+                made.append(name)
+        return made
 
     def physical_name(self, resource: str) -> str:
         properties = self.resources[resource]["Properties"]
@@ -115,6 +128,8 @@ class Stack:
         if self.resources[name]["Type"] == "AWS::SQS::Queue":
             # The SDKs send it in the request's body, to the endpoint that they were given.
             return f"http://127.0.0.1/{ACCOUNT}/{self.physical_name(name)}"
+        if self.resources[name]["Type"] == "AWS::Kinesis::StreamConsumer":
+            return "{StreamARN}/consumer/{ConsumerName}:1772323200".format(**self.properties(name))
         return self.physical_name(name)
 
     def _attribute(self, path: str) -> str:

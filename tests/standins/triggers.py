@@ -62,8 +62,6 @@ class Triggers:
                     case "SQS", mapping:
                         sqs = _client_in_role(function, "sqs")
                         self._repeat(partial(self._poll_queue, function, sqs, mapping), 0)
-                    case "Kinesis", _:
-                        pass
                     case other:
                         raise NotImplementedError(other)
             for mapping in self._stack.stream_mappings(function.name):
@@ -150,6 +148,9 @@ class Triggers:
         kinesis, stream = _client_in_role(function, "kinesis"), mapping["Stream"].split("/")[1]
         s3 = _client_in_role(function, "s3")
         bucket = mapping["DestinationConfig"]["OnFailure"]["Destination"].split(":")[-1]
+        start = {"ShardIteratorType": mapping["StartingPosition"]}
+        if "StartingPositionTimestamp" in mapping:
+            start["Timestamp"] = int(mapping["StartingPositionTimestamp"])
         positions: dict[str, Json] = {}
         after_empty: dict[str, str] = {}
         finished: set[str | None] = {None}
@@ -164,6 +165,8 @@ class Triggers:
             if records := page["Records"]:
                 records = list(takewhile(fits_an_event, records)) or records[:1]
                 event = kinesis_event(stream, shard, records)
+                for record in event["Records"]:
+                    record["eventSourceARN"] = mapping["Stream"]
                 if fits_an_event(records[0]):
                     function.invoke(event, "stream")
                 else:
@@ -183,7 +186,7 @@ class Triggers:
             for shard in _shards(kinesis, stream):
                 parents = {shard.get("ParentShardId"), shard.get("AdjacentParentShardId")}
                 if shard["ShardId"] not in positions and parents <= finished:
-                    positions[shard["ShardId"]] = {"ShardIteratorType": mapping["StartingPosition"]}
+                    positions[shard["ShardId"]] = start
                     window = max(int(mapping["MaximumBatchingWindowInSeconds"]), PAUSE_SECONDS)
                     self._repeat(partial(read, shard["ShardId"]), window)
 

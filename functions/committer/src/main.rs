@@ -17,8 +17,9 @@ async fn main() -> ExitCode {
 async fn start() -> Result<()> {
     let Settings { sdk, lake, config, document, metrics, doorbell } = Settings::from_env().await?;
     let deployment = Deployment::new(lake.clone(), document);
-    let mut committer =
-        Committer::new(lake, config).with_stream(Arc::new(KinesisStream::new(&sdk)));
+    // A record that the writer will never be given must not hold the watermark back.
+    let stream = KinesisStream::new(&sdk).starting_at(tidemark_aws::starting_timestamp()?);
+    let mut committer = Committer::new(lake, config).with_stream(Arc::new(stream));
     if let Some(doorbell) = doorbell {
         committer = committer.with_doorbell(Arc::new(doorbell));
     }

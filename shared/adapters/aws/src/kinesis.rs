@@ -20,11 +20,17 @@ const THROTTLED: &str = "ProvisionedThroughputExceededException";
 
 pub struct KinesisStream {
     client: Client,
+    starts_at: Option<Timestamp>,
 }
 
 impl KinesisStream {
     pub fn new(sdk: &SdkConfig) -> Self {
-        Self { client: Client::new(sdk) }
+        Self { client: Client::new(sdk), starts_at: None }
+    }
+
+    /// The streams as a mapping with this starting position sees them: without older records.
+    pub fn starting_at(self, starts_at: Option<Timestamp>) -> Self {
+        Self { starts_at, ..self }
     }
 
     /// One `PutRecords` of partition keys and data. For each record: why it was refused, if it was.
@@ -157,6 +163,11 @@ impl Stream for KinesisStream {
     async fn seek(&self, stream: &str, shard: &str, start: &Start) -> Result<String> {
         let doing = format!("seeking in {shard} of {stream}");
         let request = self.client.get_shard_iterator().stream_name(stream).shard_id(shard);
+        let start = match (start, self.starts_at) {
+            (Start::Oldest, Some(first)) => Start::ArrivedAt(first),
+            (Start::ArrivedAt(time), Some(first)) => Start::ArrivedAt(first.max(*time)),
+            _ => start.clone(),
+        };
         let request = match start {
             Start::Oldest => request.shard_iterator_type(ShardIteratorType::TrimHorizon),
             Start::After(sequence) => request

@@ -32,5 +32,5 @@ pub use registries::Registries;
 pub use runtime::{run, serve};
 pub use s3::S3Store;
 pub use sdk::sdk_config;
-pub use settings::{Settings, function_memory_mb, required_variable, workers};
+pub use settings::{Settings, function_memory_mb, required_variable, starting_timestamp, workers};
 pub use workers::SqsWorkers;

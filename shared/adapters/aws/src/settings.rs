@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::{env, fs};
 
 use aws_config::SdkConfig;
+use jiff::Timestamp;
 use tidemark_config::{Config, Document};
 use tidemark_lake::Lake;
 use tidemark_ports::{Context, Error, ObjectStore, Result};
@@ -15,6 +16,7 @@ const LAKE: &str = "TIDEMARK_LAKE";
 const CONFIG: &str = "TIDEMARK_CONFIG";
 const DOORBELL_URL: &str = "TIDEMARK_DOORBELL_URL";
 const WORKERS_URL: &str = "TIDEMARK_WORKERS_URL";
+const STARTING_TIMESTAMP: &str = "TIDEMARK_STARTING_TIMESTAMP";
 
 pub struct Settings {
     pub sdk: SdkConfig,
@@ -47,6 +49,15 @@ impl Settings {
 /// The table workers, if the function has been given their queue.
 pub fn workers(sdk: &SdkConfig) -> Result<Option<SqsWorkers>> {
     Ok(fifo_queue(WORKERS_URL)?.map(|url| SqsWorkers::new(sdk, url)))
+}
+
+/// Where the writer's mappings start, if not at the oldest record.
+pub fn starting_timestamp() -> Result<Option<Timestamp>> {
+    let Some(text) = variable(STARTING_TIMESTAMP) else { return Ok(None) };
+    let time = text.parse().ok().and_then(|seconds| Timestamp::from_second(seconds).ok());
+    time.map(Some).ok_or_else(|| {
+        Error::config(format!("{STARTING_TIMESTAMP}: {text:?} is not seconds since 1970"))
+    })
 }
 
 fn fifo_queue(name: &str) -> Result<Option<String>> {
