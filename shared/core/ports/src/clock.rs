@@ -1,4 +1,5 @@
 use async_trait::async_trait;
+use jiff::fmt::temporal::DateTimePrinter;
 use jiff::{SignedDuration, Timestamp};
 use uuid::Uuid;
 
@@ -33,5 +34,5 @@ impl Clock for SystemClock {
 
 /// UTC with six decimals: the fixed width makes these times sort as text.
 pub fn rfc3339(time: Timestamp) -> String {
-    format!("{time:.6}")
+    DateTimePrinter::new().precision(Some(6)).timestamp_to_string(&time)
 }

@@ -14,7 +14,6 @@ mod source_table;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use jiff::fmt::temporal::DateTimePrinter;
 use tidemark_config::{ColumnType, Envelope, TableConfig};
 use tidemark_jq::push_string;
 use tidemark_lake::{POSITION, SOURCE, push_padded};
@@ -204,8 +203,7 @@ fn whole(value: Option<Value<'_>>) -> Option<u64> {
 
 /// Of a fixed width, so that it can be a version.
 fn time_text(micros: u64) -> Option<String> {
-    let time = jiff::Timestamp::from_microsecond(micros.try_into().ok()?).ok()?;
-    Some(DateTimePrinter::new().precision(Some(6)).timestamp_to_string(&time))
+    jiff::Timestamp::from_microsecond(micros.try_into().ok()?).ok().map(tidemark_ports::rfc3339)
 }
 
 /// Numbers of a fixed width, so that text compares as they do.

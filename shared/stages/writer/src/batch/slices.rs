@@ -29,6 +29,8 @@ struct Slices<'a> {
     lanes: Vec<BTreeMap<Route, Lane<'a>>>,
     /// In all their columns.
     cells: usize,
+    /// For each entry, the rows that lanes may still reserve room for. One slice can mislead.
+    unreserved: Vec<usize>,
 }
 
 /// Where one route's rows go.
@@ -47,7 +49,9 @@ impl Writer {
         let slice_bytes = self.lake.thresholds().slice_bytes;
         let parser = Parser::new(self, inputs, slice_bytes);
         let lanes = self.entries.iter().map(|_| BTreeMap::new()).collect();
-        let mut slices = Slices { writer: self, source, inputs, parser, lanes, cells: 0 };
+        let unreserved = vec![inputs.count() * 9 / 8; self.entries.len()];
+        let mut slices =
+            Slices { writer: self, source, inputs, parser, lanes, cells: 0, unreserved };
         while !slices.parser.has_ended() {
             let tables: usize = slices.lanes.iter().map(BTreeMap::len).sum();
             if slices.take(slice_bytes * (1 + tables / TABLES_PER_SLICE)).await.is_none() {
@@ -112,6 +116,8 @@ impl<'a> Slices<'a> {
             let (sliced, left) =
                 (self.parser.taken - first_input, self.inputs.count() - first_input);
             let expected_rows = (rows.len() * left / sliced * 9 / 8).min(left);
+            let expected_rows = expected_rows.min(self.unreserved[position]);
+            self.unreserved[position] -= expected_rows;
             let filling = Filling::new(&table, &batch.config_for(&table), expected_rows).ok()?;
             self.lanes[position].insert(route.clone(), Lane { entry, table, filling });
         }

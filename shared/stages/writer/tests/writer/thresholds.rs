@@ -59,6 +59,13 @@ fn files(random: &mut ChaCha8Rng, is_debezium: bool) -> Vec<String> {
             let source =
                 format!(r#"{{"schema":"s","table":"t","lsn":{lsn},"ts_ms":1700000000000}}"#);
             match is_debezium {
+                // The key changes, and so the record has two rows. A large value is left out.
+                true if id % 7 == 5 => {
+                    let row = row.replace("plain", "__debezium_unavailable_value");
+                    let before = format!(r#"{{"id":{}}}"#, id - place % 2 * 2);
+                    format!(r#"{{"before":{before},"after":{row},"op":"u","source":{source}}}"#)
+                        + "\n"
+                }
                 true => format!(r#"{{"{image}":{row},"op":"{op}","source":{source}}}"#) + "\n",
                 false => row + "\n",
             }
