@@ -12,6 +12,20 @@ PAGES = {
     "edit.html": ("<p>Fee: <del>40</del><ins>25</ins> EUR", "Fee: ~~40~~ 25 EUR"),
     "edit-first.html": ("<p><ins>25</ins><del>40</del>, <s>6</s>7", "25 ~~40~~, ~~6~~ 7"),
     "styled.html": ('<span style="text-decoration: Line-Through">40</span>25', "~~40~~ 25"),
+    "class.html": (
+        "<style>/* sale */ .c3, span.old{text-decoration:line-through} .a .new{color:red}"
+        ".new:hover, .done .new{text-decoration:line-through}</style>"
+        "<span class='fee old'>40</span><span class=new>25</span> or <span class=c3>6</span>",
+        "~~40~~ 25 or ~~6~~",
+    ),
+    "roles.html": ('<span role="cell">10</span><span role="cell">20</span>', "10 20"),
+    "permalink.html": (
+        '<h1>Fees<a href="#fees">¶</a></h1><h2><a href="#tax">#</a>Tax</h2><a href="#tax">§ 5</a>',
+        "# Fees\n\n## Tax\n\n§ 5",
+    ),
+    "comment.html": ("<pre><span># first</span>\nmake a_b</pre>", "```\n# first\nmake a_b\n```"),
+    "half.html": ("<math><mfrac><mn>1</mn><mn>2</mn></mfrac></math>", "1/2"),
+    "power.html": ("<math><msup><mn>10</mn><mrow><mo>-</mo><mi>n</mi></mrow></msup>", "10^(-n)"),
     "twice.html": ("<del>a <strike>b</strike></del>", "~~a b~~"),
     "blocks.html": (
         "<del><h2>Old</h2><ul><li>a<li>b</ul></del><p>New",

@@ -21,6 +21,11 @@ PARSED = {
         "Body",
         {"id": "x", "country": "no", "zip": "01234", "year": 2026, "draft": True, "tags": ["one"]},
     ),
+    "lists.md": (
+        "---\ntags: [a, 2024]\nKeywords: 7\n---\n",
+        "Body",
+        {"tags": ["a", "2024"], "Keywords": ["7"]},
+    ),
     "toml.md": (
         '+++\ntitle = "Policy"\nupdated = 2026-03-01\ntags = ["a", "b"]\n+++\n',
         "Policy",
@@ -58,6 +63,11 @@ def test_what_cannot_be_read_as_front_matter_stays_in_the_text(loaded, name):
     assert (loaded.row(name)["text"], loaded.row(name)["title"]) == (f"{matter}# Body", title)
     warnings = [line for line in loaded.log.splitlines() if name in line]
     assert [warning in line for line in warnings] == ([True] if warning else [])
+
+
+def test_a_title_is_without_its_headings_anchor(tmp_path):
+    loaded = load_files(tmp_path, {"a.md": b"# Leave {#leave}", "b.md": b"# GET /users/{id}"})
+    assert [loaded.row(name)["title"] for name in ("a.md", "b.md")] == ["Leave", "GET /users/{id}"]
 
 
 def save(tidemark, name, text):

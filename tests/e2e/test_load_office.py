@@ -252,6 +252,36 @@ Staff
 | Eir | Norway |"""
 
 
+def side_by_side():
+    book = openpyxl.Workbook()
+    for row in [
+        ["Fees"],
+        ["Plan", "Fee", None, "H1", "H2", None, "Taxes"],
+        ["Sea", 9, None, 1, 2, None, "Land", "Tax"],
+        ["Bay", 5, None, 3, 4, None, "Norway", 25],
+        ["Sum", 14],
+    ]:
+        book.active.append(row)
+    return saved(book)
+
+
+SIDE_BY_SIDE = """# Sheet
+
+Fees
+
+| Plan | Fee | H1 | H2 |
+| --- | --- | --- | --- |
+| Sea | 9 | 1 | 2 |
+| Bay | 5 | 3 | 4 |
+| Sum | 14 | | |
+
+Taxes
+
+| Land | Tax |
+| --- | --- |
+| Norway | 25 |"""
+
+
 def written(fill):
     file = io.BytesIO()
     with xlsxwriter.Workbook(file, {"in_memory": True}) as book:
@@ -293,6 +323,7 @@ READABLE = {
     "mac.xlsx": (values(CALENDAR_MAC_1904), "mac", VALUES_TEXT),
     "prices.xlsx": (prices(), "Price list", PRICES),
     "stacked.xlsx": (stacked(), "stacked", STACKED),
+    "beside.xlsx": (side_by_side(), "beside", SIDE_BY_SIDE),
     "calculated.xlsx": (
         written(calculated),
         "calculated",

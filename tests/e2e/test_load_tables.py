@@ -143,6 +143,11 @@ PAGES = {
         "<thead><th rowspan=9>A<th>B<tbody><td rowspan=0>1<td>2<tr><td>3<tr><td>4<tfoot><td>5",
         table_of("| A | B |", "| 1 | 2 |", "| | 3 |", "| | 4 |", "| 5 | |"),
     ),
+    "icons": (
+        "<tr><th>A<th>B<th>C<th>D<tr><td><input type=checkbox checked><td><input type=checkbox>"
+        "<td><svg><title>Yes</title></svg><td><i class=cross aria-label=No></i>",
+        table_of("| A | B | C | D |", "| [x] | | Yes | No |"),
+    ),
     "ragged": ("<tr><td>A<tr><td>a_1<td>b|c", table_of("| A | |", "| a_1 | b\\|c |")),
     "nested": (
         "<tr><th>Plan<th>Fees<tr><td>Sea<td><table><tr><th>Size<th>Fee<tr><td>S<td>9</table>",

@@ -27,8 +27,8 @@ pub(crate) fn extract(file: &str) -> Extracted {
     match parsed {
         Ok(Value::Object(mut metadata)) => {
             for (key, value) in &mut metadata {
-                if LISTS.contains(&key.as_str()) && value.is_string() {
-                    *value = vec![value.take()].into();
+                if LISTS.iter().any(|name| key.eq_ignore_ascii_case(name)) {
+                    *value = as_list(value.take());
                 }
             }
             let stated = metadata.iter().find(|(key, _)| key.eq_ignore_ascii_case("title"));
@@ -47,6 +47,19 @@ pub(crate) fn extract(file: &str) -> Extracted {
             title_as_typed(matter).or_else(|| markdown::title(body)),
             Some(format!("the front matter stays in the text, and gives no columns: {why}")),
         ),
+    }
+}
+
+/// A tag such as `2024` is text like the others, or the whole list would not fit its column.
+fn as_list(value: Value) -> Value {
+    let as_text = |item| match item {
+        Value::Number(_) | Value::Bool(_) => item.to_string().into(),
+        _ => item,
+    };
+    match value {
+        Value::Null | Value::Object(_) => value,
+        Value::Array(items) => items.into_iter().map(as_text).collect(),
+        _ => vec![as_text(value)].into(),
     }
 }
 
@@ -73,7 +86,7 @@ fn from_yaml(matter: &str) -> Result<Value, String> {
     options.alias_limits.max_total_replayed_events = MAX_VALUES_FROM_ALIASES;
     serde_saphyr::from_str_with_options(matter, options).map_err(|error| {
         let line = error.location().map_or(1, |place| place.line());
-        format!("its line {line} cannot be read as YAML; put a value that has `: ` in quotes")
+        format!("its line {line} cannot be read as YAML; indent with spaces, and put its value in quotes")
     })
 }
 

@@ -7,14 +7,15 @@ use super::on_one_line;
 pub(crate) const DEEPEST_HEADING: usize = 6;
 const STRUCK: &str = "~~";
 
-/// The first heading.
+/// The first heading, without its `{#anchor}`.
 pub(crate) fn title(markdown: &str) -> Option<String> {
     let mut events = Parser::new(markdown);
     while let Some(event) = events.next() {
         if let Event::Start(Tag::Heading { level, .. }) = event
             && let Some(title) = on_one_line(&text_until(&mut events, TagEnd::Heading(level)))
         {
-            return Some(title);
+            let before_anchor = title.strip_suffix('}').and_then(|rest| rest.rsplit_once(" {#"));
+            return Some(before_anchor.map_or(title.as_str(), |(words, _)| words).to_owned());
         }
     }
     None

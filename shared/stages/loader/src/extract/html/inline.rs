@@ -4,12 +4,16 @@ use htmd::element_handler::{HandlerResult, Handlers};
 use htmd::node::Node;
 use htmd::{Element, HtmlToMarkdownBuilder};
 
+use super::markup::STRUCK_MARK;
+use super::style_sheet::strikes_out;
 use crate::extract::{markdown, on_one_line};
 
 const STRUCK: [&str; 3] = ["del", "s", "strike"];
 /// Those on which a `style` that strikes text out is looked for, besides rows and cells.
 const STYLED: [&str; 12] =
     ["span", "font", "small", "a", "b", "strong", "i", "em", "p", "div", "li", "label"];
+/// All that a heading's link to itself shows.
+const PERMALINKS: [&str; 6] = ["¶", "#", "\\#", "§", "🔗", "\u{200B}"];
 
 type Written = Option<HandlerResult>;
 
@@ -21,12 +25,15 @@ pub(super) fn add_handlers(builder: HtmlToMarkdownBuilder) -> HtmlToMarkdownBuil
         .add_handler(vec!["sup"], raised)
         .add_handler(vec!["sub"], lowered)
         .add_handler(vec!["rt"], reading)
+        .add_handler(vec!["mfrac", "msup", "msub", "msubsup", "msqrt"], formula)
+        .add_handler(vec!["pre"], preformatted)
         .add_handler([&STRUCK[..], &STYLED].concat(), struck_or_not)
 }
 
 pub(super) fn is_struck(node: &Node<'_>) -> bool {
     node.tag_name().is_some_and(|tag| STRUCK.contains(&tag))
-        || node.attr("style").is_some_and(|style| style.to_lowercase().contains("line-through"))
+        || node.attr("style").is_some_and(|style| strikes_out(&style))
+        || node.attr(STRUCK_MARK).is_some()
 }
 
 fn content(handlers: &dyn Handlers, element: &Element) -> String {
@@ -36,7 +43,12 @@ fn content(handlers: &dyn Handlers, element: &Element) -> String {
 /// Addresses say nothing to a search.
 fn link(handlers: &dyn Handlers, link: &Element) -> Written {
     let is_in_a_row = link.node.next_sibling().is_some_and(|next| next.tag_name() == Some("a"));
-    Some((content(handlers, link) + if is_in_a_row { " " } else { "" }).into())
+    let text = content(handlers, link);
+    let is_within_page = link.node.attr("href").is_some_and(|address| address.starts_with('#'));
+    if is_within_page && PERMALINKS.contains(&text.trim()) {
+        return None;
+    }
+    Some((text + if is_in_a_row { " " } else { "" }).into())
 }
 
 /// Its address may be the whole picture.
@@ -66,6 +78,38 @@ fn lowered(handlers: &dyn Handlers, sub: &Element) -> Written {
 
 fn reading(handlers: &dyn Handlers, ruby_text: &Element) -> Written {
     Some(format!("({})", content(handlers, ruby_text)).into())
+}
+
+/// Or a half would read as 12.
+fn formula(handlers: &dyn Handlers, formula: &Element) -> Written {
+    let part = |node: Node<'_>| {
+        let text = handlers.handle(&node, formula.context)?.content;
+        on_one_line(&text).map(|text| match text.chars().all(char::is_alphanumeric) {
+            true => text,
+            false => format!("({text})"),
+        })
+    };
+    let children = std::iter::successors(formula.node.first_child(), Node::next_sibling);
+    let parts: Vec<String> = children.filter_map(part).collect();
+    let text = match (formula.tag, &parts[..]) {
+        ("mfrac", [above, below]) => format!("{above}/{below}"),
+        ("msup", [base, power]) => format!("{base}^{power}"),
+        ("msub", [base, index]) => format!("{base}\\_{index}"),
+        ("msubsup", [base, index, power]) => format!("{base}\\_{index}^{power}"),
+        ("msqrt", _) => format!("√({})", parts.concat()),
+        _ => parts.join(" "),
+    };
+    Some(format!(" {text} ").into())
+}
+
+/// The converter fences only what is also `<code>`. Elsewhere a comment would pass for a heading.
+fn preformatted(handlers: &dyn Handlers, pre: &Element) -> Written {
+    let written = handlers.fallback(pre)?;
+    let lines = || written.content.lines().map(str::trim_start);
+    if lines().any(markdown::is_heading) && !lines().any(|line| line.starts_with("```")) {
+        return Some(format!("\n\n```\n{}\n```\n\n", written.content.trim_matches('\n')).into());
+    }
+    Some(written)
 }
 
 fn struck_or_not(handlers: &dyn Handlers, element: &Element) -> Written {

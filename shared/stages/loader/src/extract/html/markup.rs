@@ -4,6 +4,10 @@
 
 use quick_xml::escape::partial_escape;
 
+use super::style_sheet::StruckClasses;
+
+/// The attribute that an element gets if a style sheet strikes it out.
+pub(super) const STRUCK_MARK: &str = "data-tidemark-struck";
 const VOID: [&str; 14] = [
     "area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "param", "source",
     "track", "wbr",
@@ -12,12 +16,15 @@ const VOID: [&str; 14] = [
 const RAW: [&str; 2] = ["script", "style"];
 /// A browser draws each in a box of its own. The converter joins equal neighbours before a handler
 /// sees them.
-const BOXES: [&str; 7] = ["button", "label", "select", "output", "meter", "progress", "text"];
+const BOXES: [&str; 8] = ["button", "label", "select", "output", "meter", "progress", "text", "mn"];
+/// A style sheet makes boxes of these.
+const CELL_ROLES: [&str; 4] = ["cell", "gridcell", "columnheader", "rowheader"];
 const XHTML: &str = "http://www.w3.org/1999/xhtml";
 
 pub(super) fn mend(page: &str) -> String {
     let prefix = xhtml_prefix(page);
     let (mut mended, mut rest) = (String::with_capacity(page.len()), page);
+    let mut struck = StruckClasses::default();
     while let Some(start) = rest.find('<') {
         mended += &rest[..start];
         rest = &rest[start..];
@@ -26,8 +33,11 @@ pub(super) fn mend(page: &str) -> String {
             mended += &partial_escape(text);
             rest = after;
         } else if let Some(tag) = Tag::at(rest, prefix) {
-            tag.write(&mut mended);
+            tag.write(&mut mended, tag.attribute("class=").is_some_and(|it| struck.has_any(it)));
             let (raw, after) = tag.after.split_at(tag.raw_length(prefix));
+            if tag.is(&["style"]) {
+                struck.add(raw);
+            }
             mended += raw;
             rest = after;
         } else {
@@ -67,6 +77,18 @@ impl<'a> Tag<'a> {
         names.iter().any(|name| self.name.eq_ignore_ascii_case(name))
     }
 
+    /// `name` ends in its `=`.
+    fn attribute(&self, name: &str) -> Option<&'a str> {
+        let begins_there =
+            |(at, _): &(usize, _)| self.attributes[..*at].ends_with(char::is_whitespace);
+        let (at, _) = self.attributes.match_indices(name).find(begins_there)?;
+        let value = &self.attributes[at + name.len()..];
+        match value.strip_prefix(['"', '\'']) {
+            Some(quoted) => quoted.split(['"', '\'']).next(),
+            None => value.split(|next: char| next.is_whitespace() || next == '>').next(),
+        }
+    }
+
     /// In `<a href=docs/>` the slash is the address's.
     fn closes_itself(&self) -> bool {
         let before = self.attributes.strip_suffix("/>");
@@ -74,9 +96,13 @@ impl<'a> Tag<'a> {
             && before.is_some_and(|it| it.is_empty() || it.ends_with(['"', '\'', ' ', '\n', '\t']))
     }
 
-    fn write(&self, page: &mut String) {
-        let space = if self.is(&BOXES) { " " } else { "" };
+    fn write(&self, page: &mut String, is_struck: bool) {
+        let is_cell = self.attribute("role=").is_some_and(|role| CELL_ROLES.contains(&role));
+        let space = if is_cell || self.is(&BOXES) { " " } else { "" };
         page.extend([space, if self.is_end { "</" } else { "<" }, self.name]);
+        if is_struck {
+            page.extend([" ", STRUCK_MARK]);
+        }
         match self.attributes.strip_suffix("/>") {
             Some(attributes) if self.closes_itself() && !self.is(&VOID) => {
                 page.extend([attributes, "></", self.name, ">"]);

@@ -4,6 +4,7 @@
 mod encoding;
 mod inline;
 mod markup;
+mod style_sheet;
 mod table;
 
 use std::sync::Arc;

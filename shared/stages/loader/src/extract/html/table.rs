@@ -5,8 +5,8 @@ use htmd::node::Node;
 use tidemark_records::Cause;
 
 use super::inline::is_struck;
-use crate::extract::markdown;
 use crate::extract::table::{Cell, Header, Places, Table};
+use crate::extract::{markdown, on_one_line};
 
 /// As browsers have it.
 const WIDEST_CELL: usize = 1000;
@@ -19,6 +19,7 @@ pub(super) fn write(
     places.check()?;
     let text = |node: &Node<'_>| {
         let text = handlers.walk_children_content(node, Context::BLOCK).trim().to_owned();
+        let text = if text.is_empty() { icon(node).unwrap_or_default() } else { text };
         let is_struck = is_struck(node) || node.parent().is_some_and(|row| is_struck(&row));
         if is_struck { markdown::struck(&text) } else { text }
     };
@@ -74,6 +75,16 @@ fn place(
         rows.push(cells);
     }
     Ok(rows)
+}
+
+/// What a cell without text says by a tick or another sign.
+fn icon(cell: &Node<'_>) -> Option<String> {
+    let meaning = |node: &Node<'_>| match node.tag_name()? {
+        "input" if node.attr("checked").is_some() => Some("[x]".to_owned()),
+        "title" => on_one_line(&node.first_child()?.text()?),
+        _ => on_one_line(&node.attr("aria-label").or_else(|| node.attr("title"))?),
+    };
+    meaning(&cell.find(|node| meaning(node).is_some())?)
 }
 
 fn span(cell: &Node<'_>, name: &str) -> usize {

@@ -1,6 +1,7 @@
 //! A workbook: each sheet's tables under its name, followed by its comments and text boxes.
 
 mod cells;
+mod side_by_side;
 mod tables;
 
 use std::collections::BTreeMap;

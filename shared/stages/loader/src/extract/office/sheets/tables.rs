@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Place;
 use super::cells::Kind;
+use super::{Place, side_by_side};
 use crate::extract::markdown::{paragraphs, plain};
 use crate::extract::table::{Cell, Table};
 
-type Row = Vec<(Cell, Kind)>;
+pub(super) type Row = Vec<(Cell, Kind)>;
 
 /// A table ends at an empty row, if it has a body, and new headings with a body follow.
 pub(super) fn split(cells: BTreeMap<Place, (Cell, Kind)>) -> Vec<Table> {
@@ -29,15 +29,15 @@ pub(super) fn split(cells: BTreeMap<Place, (Cell, Kind)>) -> Vec<Table> {
             && rows.iter().filter(has_columns).nth(1).is_some()
             && are_headings(first, above)
         {
-            tables.push(table(rows.drain(..length)));
+            tables.push(rows.drain(..length).collect());
             length = 0;
         }
         let last_with_columns = block.iter().rposition(|row| has_columns(&row));
         length = last_with_columns.map_or(length, |last| rows.len() + last + 1);
         rows.extend(block);
     }
-    tables.push(table(rows.into_iter()));
-    tables
+    tables.push(rows);
+    tables.into_iter().flat_map(side_by_side::split).map(table).collect()
 }
 
 fn has_columns(row: &&Row) -> bool {
@@ -55,9 +55,9 @@ fn are_headings(row: &Row, above: &Row) -> bool {
 }
 
 /// Empty columns are left out, and the lone cells above the headings are the caption.
-fn table(rows: impl Iterator<Item = Row>) -> Table {
+fn table(rows: Vec<Row>) -> Table {
     let mut rows: Vec<Vec<Cell>> =
-        rows.map(|row| row.into_iter().map(|(cell, _)| cell).collect()).collect();
+        rows.into_iter().map(|row| row.into_iter().map(|(cell, _)| cell).collect()).collect();
     let first_full = rows.iter().position(|row| row.len() > 1).unwrap_or(0);
     let left_edge = rows.iter().skip(first_full).map(|row| row[0].column).min().unwrap_or(0);
     // Further right, it heads some of the columns.
