@@ -303,10 +303,10 @@ Mappings:
 Conditions:
   CreatesStream: !Equals [!Ref ExistingStreamArn, ""]
   # Select fails past the end of a list, hence the commas.
-  HasOtherStream1: !Not [!Equals [!Select [0, !Split [",", !Join ["", [!Ref OtherStreamArns, ",,,"]]]], ""]]
-  HasOtherStream2: !Not [!Equals [!Select [1, !Split [",", !Join ["", [!Ref OtherStreamArns, ",,,"]]]], ""]]
-  HasOtherStream3: !Not [!Equals [!Select [2, !Split [",", !Join ["", [!Ref OtherStreamArns, ",,,"]]]], ""]]
-  HasOtherStream4: !Not [!Equals [!Select [3, !Split [",", !Join ["", [!Ref OtherStreamArns, ",,,"]]]], ""]]
+  HasOtherStream1: !And [!Not [!Equals [!Ref OtherStreamArns, ""]], !Not [!Equals [!Select [0, !Split [",", !Join ["", [!Ref OtherStreamArns, ",,,"]]]], ""]]]
+  HasOtherStream2: !And [!Not [!Equals [!Ref OtherStreamArns, ""]], !Not [!Equals [!Select [1, !Split [",", !Join ["", [!Ref OtherStreamArns, ",,,"]]]], ""]]]
+  HasOtherStream3: !And [!Not [!Equals [!Ref OtherStreamArns, ""]], !Not [!Equals [!Select [2, !Split [",", !Join ["", [!Ref OtherStreamArns, ",,,"]]]], ""]]]
+  HasOtherStream4: !And [!Not [!Equals [!Ref OtherStreamArns, ""]], !Not [!Equals [!Select [3, !Split [",", !Join ["", [!Ref OtherStreamArns, ",,,"]]]], ""]]]
   HasOtherStreams: !Or [!Condition HasOtherStream1, !Condition HasOtherStream2, !Condition HasOtherStream3, !Condition HasOtherStream4]
   HasStartingTimestamp: !Not [!Equals [!Ref StartingTimestamp, ""]]
   FansOut: !Equals [!Ref EnhancedFanOut, "true"]
