@@ -386,11 +386,9 @@ def compile_with(folder, config, overrides):
         ("", '"Freshness=5m"', "60s"),
     ],
 )
-def test_a_freshness_shorter_than_the_parameter_fails_the_build(
-    tmp_path, config, overrides, advice
-):
+def test_a_freshness_shorter_than_the_parameter_gets_a_warning(tmp_path, config, overrides, advice):
     result = compile_with(tmp_path, config, overrides)
-    assert result.returncode != 0 and f"Set Freshness={advice} " in result.stderr
+    assert result.returncode == 0 and f"Set Freshness={advice} " in result.stderr
 
 
 @pytest.mark.parametrize(
