@@ -32,6 +32,7 @@ TEXTS = {language: word for language, (word, _) in FORMS.items()} | {
     "safety": "L'équipe de sécurité",
     "tokyo": "東京でパスワードリセットを申請します",
     "kyoto": "京都の猫はかわいい",
+    "wrapped": "出張の旅\n費規程",
     "refund": "我们的退款政策很简单",
     "korea": "환불은 API를 통해 책이 도착하면 가능합니다",
     "thai": "นโยบายการคืนเงินของเรา",
@@ -78,6 +79,7 @@ def test_words_are_found_within_scripts_that_do_not_set_them_apart(target, index
     words = {
         "tokyo": ["東京", "パスワード", "ﾊﾟｽﾜｰﾄﾞ", "リセットの申請"],
         "kyoto": ["京都", "猫", "猫が好き", "かわいい"],
+        "wrapped": ["旅費"],
         "refund": ["退款", "退款政策是什么"],
         "korea": ["환불", "환불을", "책을", unicodedata.normalize("NFD", "도착"), "\uff21pi"],
         "thai": ["คืนเงิน"],

@@ -21,7 +21,7 @@ const PARTICLES: [char; 12] =
 /// Where a script does not show its words, each character and each pair of them is one.
 pub fn of_document(text: &str) -> Vec<String> {
     let mut words = Vec::new();
-    for run in normalized(text).chunk_by(are_of_one_run) {
+    for run in normalized(&unwrapped(text)).chunk_by(are_of_one_run) {
         match Script::of(run[0]) {
             Script::Separator => {}
             Script::Spaced => {
@@ -61,6 +61,20 @@ fn lone_characters(run: &[char]) -> Vec<char> {
             .copied()
             .collect(),
     }
+}
+
+/// Where a script does not show its words, a line may end in the middle of one.
+fn unwrapped(text: &str) -> String {
+    let runs_on =
+        |character| matches!(Script::of(character), Script::Ideographic | Script::Syllabic);
+    let mut joined = String::with_capacity(text.len());
+    for line in text.lines() {
+        if !(joined.ends_with(runs_on) && line.starts_with(runs_on)) {
+            joined.push('\n');
+        }
+        joined.push_str(line);
+    }
+    joined
 }
 
 /// Symbols go first, since NFKC would make "™" a part of the word before it.

@@ -9,8 +9,9 @@ use crate::copies::Copies;
 use crate::dead_letters::DeadLetters;
 use crate::digest::Digest;
 use crate::embedding::{Calls, Embedded};
+use crate::lead_in::own_text;
 use crate::lease::Stop;
-use crate::row::row_of;
+use crate::row::{row_of, text_digest};
 use crate::run::Run;
 use crate::state::{Condition, Generation, Rows};
 use crate::{Progress, backoff};
@@ -40,7 +41,7 @@ impl Run<'_> {
                 refused.extend(self.add_vectors(entries).await?);
             }
             for IndexEntry { chunk, .. } in batch.entries.iter().filter(|it| it.vector.is_none()) {
-                if refused.contains(&Digest::of(&[&chunk.text])) {
+                if refused.contains(&text_digest(chunk)) {
                     dead_letters.add(chunk, "the embedding model refused the text", true).await?;
                     self.report.dead_letters += 1;
                 } else if let Some(row) = row_of(&chunk.id) {
@@ -65,12 +66,11 @@ impl Run<'_> {
     /// Gives the texts that the model refused. In an outage, only kept vectors are added.
     async fn add_vectors(&mut self, entries: &mut [IndexEntry]) -> Result<Vec<Digest>, Stop> {
         let indexer = self.indexer;
-        let digests: Vec<Digest> =
-            entries.iter().map(|entry| Digest::of(&[&entry.chunk.text])).collect();
+        let digests: Vec<Digest> = entries.iter().map(|entry| text_digest(&entry.chunk)).collect();
         let mut vectors = indexer.kept.find(&digests).await?;
 
         let mut seen: BTreeSet<Digest> = vectors.keys().copied().collect();
-        let texts = entries.iter().map(|entry| entry.chunk.text.as_str());
+        let texts = entries.iter().map(|entry| own_text(&entry.chunk.text));
         let missing: Vec<_> =
             digests.iter().copied().zip(texts).filter(|(digest, _)| seen.insert(*digest)).collect();
         let calls = Calls::new(indexer);

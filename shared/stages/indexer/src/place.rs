@@ -1,27 +1,28 @@
 //! Where in its text a chunk stands: under which heading, and on which page.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::ops::Range;
 
-use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use tidemark_ports::Chunk;
+
+use crate::outline::Outline;
 
 /// Ends each page.
 const FORM_FEED: char = '\u{c}';
-const MAX_HEADING_CHARACTERS: usize = 200;
-/// Of a query, enough to choose a page by.
+/// Of a query, enough to choose a place by.
 const QUERY_CHARACTERS: usize = 1000;
 const SHORTEST_STEM: usize = 3;
 
-pub(crate) struct Places {
-    /// Each with the byte that it starts at.
-    headings: Vec<(usize, String)>,
+pub(crate) struct Places<'a> {
+    headings: &'a [(usize, String)],
     page_ends: Vec<usize>,
 }
 
-impl Places {
-    pub(crate) fn of(text: &str) -> Self {
+impl<'a> Places<'a> {
+    pub(crate) fn of(text: &str, outline: &'a Outline) -> Self {
         let page_ends = text.match_indices(FORM_FEED).map(|(at, _)| at).collect();
-        Self { headings: headings(text), page_ends }
+        Self { headings: &outline.headings, page_ends }
     }
 
     /// The last that begins by `start`. Before the text's first, a chunk that holds it has that.
@@ -37,20 +38,40 @@ impl Places {
     }
 }
 
-/// Of the pages that a chunk runs over, the first that has most of the query's words.
-pub(crate) fn page_for(chunk: &Chunk, query: &str) -> Option<u32> {
-    let first = chunk.page?;
-    if !chunk.text.contains(FORM_FEED) {
-        return Some(first);
+/// The heading and the page of the part of a chunk that has most of the query's words.
+pub(crate) fn place_for(chunk: &Chunk, query: &str) -> (Option<String>, Option<u32>) {
+    let text = &chunk.text;
+    let headings = Outline::of(text).headings;
+    let page_ends = text.match_indices(FORM_FEED).map(|(at, _)| at);
+    let (pages_on, page) = best_part(text, 0..text.len(), page_ends, query);
+    let starts = headings.iter().map(|(at, _)| *at).filter(|at| page.contains(at));
+    let (_, section) = best_part(text, page.clone(), starts, query);
+    let heading = match headings.into_iter().rfind(|(at, _)| *at <= section.start) {
+        Some((_, heading)) => Some(heading).filter(|heading| !heading.is_empty()),
+        None => chunk.heading.clone(),
+    };
+    (heading, chunk.page.map(|first| first + pages_on))
+}
+
+/// The number and the range of the first part with most of the query's words.
+fn best_part(
+    text: &str,
+    whole: Range<usize>,
+    cuts: impl Iterator<Item = usize>,
+    query: &str,
+) -> (u32, Range<usize>) {
+    let bounds = Vec::from_iter([whole.start].into_iter().chain(cuts).chain([whole.end]));
+    if bounds.len() == 2 {
+        return (0, whole);
     }
     let query: String = query.chars().take(QUERY_CHARACTERS).collect();
     let wanted = BTreeSet::from_iter(tidemark_words::of_query(&query));
-    let weight = |page: &str| -> usize {
-        let words = BTreeSet::from_iter(tidemark_words::of_document(page));
+    let weight = |part: &Range<usize>| -> usize {
+        let words = BTreeSet::from_iter(tidemark_words::of_document(&text[part.clone()]));
         wanted.iter().map(|word| shared_start(word, &words)).sum()
     };
-    let pages = (first..).zip(chunk.text.split(FORM_FEED));
-    pages.min_by_key(|(_, page)| std::cmp::Reverse(weight(page))).map(|(number, _)| number)
+    let parts = (0..).zip(bounds.windows(2).map(|pair| pair[0]..pair[1]));
+    parts.min_by_key(|(_, part)| Reverse(weight(part))).unwrap_or((0, whole))
 }
 
 /// How many characters of `word` one of `words` begins with. Stems are the search engine's to
@@ -62,25 +83,4 @@ fn shared_start(word: &String, words: &BTreeSet<String>) -> usize {
         |other: &String| word.chars().zip(other.chars()).take_while(|(a, b)| a == b).count();
     let longest = neighbours.into_iter().flatten().map(shared).max().unwrap_or(0);
     if longest >= SHORTEST_STEM || words.contains(word) { longest } else { 0 }
-}
-
-fn headings(text: &str) -> Vec<(usize, String)> {
-    let options = Options::ENABLE_YAML_STYLE_METADATA_BLOCKS
-        | Options::ENABLE_PLUSES_DELIMITED_METADATA_BLOCKS
-        | Options::ENABLE_TABLES;
-    let (mut headings, mut open) = (Vec::new(), None);
-    for (event, range) in Parser::new_ext(text, options).into_offset_iter() {
-        match (event, &mut open) {
-            (Event::Start(Tag::Heading { .. }), _) => open = Some(String::new()),
-            (Event::Text(part) | Event::Code(part), Some(heading)) => heading.push_str(&part),
-            (Event::SoftBreak | Event::HardBreak, Some(heading)) => heading.push(' '),
-            (Event::End(TagEnd::Heading(_)), Some(heading)) => {
-                let shown = heading.trim().chars().take(MAX_HEADING_CHARACTERS).collect();
-                headings.push((range.start, shown));
-                open = None;
-            }
-            _ => {}
-        }
-    }
-    headings
 }

@@ -12,7 +12,7 @@ use crate::batch::Batch;
 use crate::digest::Digest;
 use crate::lease::Stop;
 use crate::recipe::Recipe;
-use crate::row::row_of;
+use crate::row::{row_of, text_digest};
 use crate::run::Run;
 use crate::source::Source;
 use crate::state::{Condition, Generation, Rows};
@@ -91,8 +91,9 @@ impl Run<'_> {
         let has_same_ids = old.recipe.can_read(table.metadata());
         let recipe = if has_same_ids { &old.recipe } else { successor };
         let recipe = Recipe { chunk_size: old.recipe.chunk_size, ..recipe.clone() };
-        let identity =
-            |chunk: &Chunk| Digest::of(&[if has_same_ids { &chunk.id } else { &chunk.text }]);
+        let identity = |chunk: &Chunk| {
+            if has_same_ids { Digest::of(&[&chunk.id]) } else { text_digest(chunk) }
+        };
 
         let mut live = BTreeSet::new();
         let source = Source::new(&self.indexer.lake, table, &recipe)?;

@@ -7,8 +7,8 @@ use tidemark_config::IndexConfig;
 use tidemark_ports::{Chunk, Error, Result};
 
 use crate::Indexer;
-use crate::digest::Digest;
 use crate::kept::{ATTEMPTS, KeptEmbeddings};
+use crate::row::text_digest;
 use crate::state_file::StateFile;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -45,7 +45,7 @@ impl Indexer {
         }
         let mut live = BTreeSet::new();
         for index in indexes {
-            let keep = |chunk: Chunk| _ = live.insert(Digest::of(&[&chunk.text]));
+            let keep = |chunk: Chunk| _ = live.insert(text_digest(&chunk));
             self.visit_live_chunks(index, keep).await?;
         }
 

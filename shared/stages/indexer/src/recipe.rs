@@ -9,7 +9,7 @@ use crate::chunking;
 
 /// Names the rows of a table that has no key, unless the index says what does.
 const USUAL_KEY: &str = "id";
-/// What is stored with a chunk. 2 added ordered tags, headings, pages and the words of `words`.
+/// What is stored with a chunk. 2 added ordered tags, places, lead-ins and the words of `words`.
 const LAYOUT: u32 = 2;
 const FIRST_LAYOUT: u32 = 1;
 

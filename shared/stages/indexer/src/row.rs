@@ -3,10 +3,11 @@
 use serde_json::{Map, Value};
 use tidemark_ports::Chunk;
 
-use crate::chunking;
 use crate::digest::Digest;
 use crate::order::{Point, Scale};
+use crate::outline::Outline;
 use crate::place::Places;
+use crate::{chunking, lead_in};
 
 const MAX_TAG_BYTES: usize = 256;
 
@@ -60,21 +61,28 @@ impl Row {
     }
 
     pub(crate) fn chunks(&self, chunk_size: usize) -> Vec<Chunk> {
-        let places = Places::of(&self.text);
+        let outline = Outline::of(&self.text);
+        let places = Places::of(&self.text, &outline);
         let chunk = |(number, text): (u32, &str)| {
             let start = text.as_ptr().addr() - self.text.as_ptr().addr();
+            let end = start + text.len();
             Chunk {
                 id: chunk_id(self.id, number),
                 key: self.key.clone(),
                 number,
-                text: text.to_owned(),
+                text: lead_in::of(&self.text, &outline, start..end, chunk_size) + text,
                 fields: self.fields.clone(),
-                heading: places.heading(start, start + text.len()),
+                heading: places.heading(start, end),
                 page: places.page(start),
             }
         };
         (0..).zip(chunking::split(&self.text, chunk_size)).map(chunk).collect()
     }
+}
+
+/// What its vector is kept under.
+pub(crate) fn text_digest(chunk: &Chunk) -> Digest {
+    Digest::of(&[lead_in::own_text(&chunk.text)])
 }
 
 fn chunk_id(row: Digest, number: u32) -> String {

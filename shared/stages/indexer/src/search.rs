@@ -12,7 +12,7 @@ use crate::Indexer;
 use crate::filter::{Filter, tag_filters};
 use crate::fusion::{self, Ranked, fuse};
 use crate::keywords::keywords;
-use crate::place::page_for;
+use crate::place::place_for;
 use crate::query_vector::Shortfall;
 use crate::state::Generation;
 use crate::state_file::StateFile;
@@ -184,9 +184,9 @@ impl Indexer {
 
 impl Hit {
     fn new(Ranked { chunk, score, similarity }: Ranked, query: &str) -> Self {
-        let (page, fields) = (page_for(&chunk, query), serde_json::from_str(&chunk.fields));
-        let Chunk { key, number, text, heading, .. } = chunk;
-        let fields = fields.unwrap_or_default();
+        let (heading, page) = place_for(&chunk, query);
+        let Chunk { key, number, text, fields, .. } = chunk;
+        let fields = serde_json::from_str(&fields).unwrap_or_default();
         Self { key, chunk: number, heading, page, text, score, similarity, fields }
     }
 }

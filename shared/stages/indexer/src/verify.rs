@@ -8,6 +8,7 @@ use tidemark_ports::{Chunk, Result};
 
 use crate::dead_letters::DeadLetters;
 use crate::digest::Digest;
+use crate::lead_in::own_text;
 use crate::recipe::Recipe;
 use crate::source::Source;
 use crate::state::Generation;
@@ -103,5 +104,5 @@ impl Indexer {
 }
 
 fn content_of(chunk: &Chunk) -> Digest {
-    Digest::of(&[&chunk.key, &chunk.number.to_string(), &chunk.text, &chunk.fields])
+    Digest::of(&[&chunk.key, &chunk.number.to_string(), own_text(&chunk.text), &chunk.fields])
 }

@@ -8,6 +8,7 @@ mod first_layout;
 mod following;
 mod formats;
 mod generations;
+mod lead_ins;
 mod nearest;
 mod places;
 mod ranges;

@@ -56,3 +56,32 @@ async fn a_hit_names_the_page_of_its_words_however_the_text_is_cut() {
     }
     assert_eq!(place(&indexed("One page.\n\u{c}", 60).await, "page").await.1, Some(1));
 }
+
+#[tokio::test]
+async fn a_hit_names_the_heading_of_its_words_however_the_text_is_cut() {
+    let text = "# Welcome\n\nAlpha comes first.\n\u{c}\n\
+        # Safety {#safety}\n\nBeta is next.\n\n## GET /users/{id}\n\nGamma follows.\n\u{c}\n\
+        Delta goes on.\n\u{c}\n";
+    let places = [
+        ("alpha", "Welcome", 1),
+        ("beta", "Safety", 2),
+        ("gamma", "GET /users/{id}", 2),
+        ("delta", "GET /users/{id}", 3),
+    ];
+    for chunk_size in [0, 30, 80] {
+        let world = indexed(text, chunk_size).await;
+        for (word, heading, page) in places {
+            let expected = (Some(heading.into()), Some(page));
+            assert_eq!(place(&world, word).await, expected, "{word} at {chunk_size}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_comment_is_no_heading_in_a_chunk_that_begins_within_code() {
+    let steps: String = (0..12).map(|step| format!("# comment\nrun step{step}\n")).collect();
+    let world = indexed(&format!("# Install\n\n```sh\n{steps}```"), 70).await;
+    for step in 0..12 {
+        assert_eq!(place(&world, &format!("step{step}")).await.0.unwrap(), "Install");
+    }
+}

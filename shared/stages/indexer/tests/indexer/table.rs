@@ -30,7 +30,7 @@ pub async fn create(lake: &Lake, name: &TableName) {
 }
 
 /// Replaces so many of the table's files with one of `rows`, whose values are split by `|`.
-/// The watermark is the time of the commit.
+/// A `¦` stands for a `|` within a value. The watermark is the time of the commit.
 pub async fn commit(
     lake: &Lake,
     table: &Table,
@@ -45,7 +45,8 @@ pub async fn commit(
 
     let schema = Arc::new(schema_to_arrow_schema(table.schema()).unwrap());
     let column = |at| -> ArrayRef {
-        Arc::new(StringArray::from_iter(rows.iter().map(|row| row.as_ref().split('|').nth(at))))
+        let value = |row: &str| Some(row.split('|').nth(at)?.replace('¦', "|"));
+        Arc::new(StringArray::from_iter(rows.iter().map(|row| value(row.as_ref()))))
     };
     let batch =
         RecordBatch::try_new(schema.clone(), (0..schema.fields().len()).map(column).collect())
