@@ -28,6 +28,7 @@ mod progress;
 mod proposal;
 mod rows;
 mod rules;
+mod scope;
 mod search_ports;
 mod setup;
 mod table_flags;
@@ -54,6 +55,7 @@ use commands::{
     drop_table, erase, index, ingest, init, invoke, maintain, rebuild, rollback, scan, search,
     snapshots, status, tables, try_records,
 };
+use scope::Scope;
 use setup::Setup;
 #[cfg(not(feature = "aws"))]
 use without::aws;
@@ -179,7 +181,7 @@ async fn run(setup: &Setup, command: Command) -> Result<ExitCode> {
         #[cfg(feature = "aws")]
         Command::Send(arguments) => commands::send::run(setup, arguments).await?,
         Command::Invoke(arguments) => invoke::run(setup, arguments).await?,
-        Command::Tables => tables::run(setup).await?,
+        Command::Tables => tables::run(setup, Scope::Matching).await?,
         Command::Describe(arguments) => describe::run(setup, arguments).await?,
         Command::Snapshots(arguments) => snapshots::run(setup, arguments).await?,
         Command::AsOf(arguments) => return as_of::run(setup, arguments).await,
@@ -195,7 +197,7 @@ async fn run(setup: &Setup, command: Command) -> Result<ExitCode> {
         #[cfg(feature = "mcp")]
         Command::Mcp(arguments) => return commands::mcp::run(setup, arguments).await,
         Command::Index(action) => return index::run(setup, action).await,
-        Command::Status(arguments) => return status::run(setup, arguments).await,
+        Command::Status(arguments) => return status::run(setup, Scope::Matching, arguments).await,
         Command::Check(arguments) => return check::run(setup, arguments).await,
         Command::DeadLetters(action) => dead_letters::run(setup, action).await?,
         Command::Alter(arguments) => alter::run(setup, arguments).await?,

@@ -193,7 +193,9 @@ def test_other_tables_of_the_account_and_other_catalogs_are_out_of_reach(
     rows, theirs = pa.table({"word": ["hidden"]}), f"{database}.theirs"
     catalog = aws.pyiceberg_catalog()
     catalog.create_table(theirs, rows.schema, f"s3://{bucket}/lake-of-others").append(rows)
-    tidemark.configure("[[catalog]]\nname = 'account'\ntype = 'glue'\n")
+    # Both tables' names fit the entry.
+    routing = f"[[table]]\nname = '{database}.${{kind}}'\n"
+    tidemark.configure(f"[[catalog]]\nname = 'account'\ntype = 'glue'\n{routing}")
     for name in (theirs, f"account.{theirs}"):
         assert tidemark("sql", f"select word from {name}") == [{"word": "hidden"}]
 
@@ -209,6 +211,10 @@ def test_other_tables_of_the_account_and_other_catalogs_are_out_of_reach(
             ("sql", {"query": f"select * from account.{theirs}"}),
         ]:
             assert "is not a table of this lake" in agent.refusal(tool, **arguments)
+        assert theirs not in str(agent("status"))
+
+        tidemark("ingest", "-", stdin='{"kind": "theirs", "word": "routed"}\n')
+        assert len(agent("sql", query=f"select word from {theirs}")["rows"]) == 2
 
 
 def test_an_answer_stops_at_its_rows_or_bytes_and_says_so(demo):

@@ -13,6 +13,7 @@ use super::limits::Limits;
 use super::tools::{Call, Describe, IsComplete, Search, Sql};
 use crate::commands::{as_of, describe, search, sql, status, tables};
 use crate::output::print_json;
+use crate::scope::Scope;
 use crate::setup::Setup;
 
 pub async fn answer(setup: &Setup, limits: Limits) -> Result<ExitCode> {
@@ -23,9 +24,9 @@ pub async fn answer(setup: &Setup, limits: Limits) -> Result<ExitCode> {
     setup.require_existing_lake()?;
 
     match call {
-        Call::ListTables(_) => tables::run(setup).await?,
+        Call::ListTables(_) => tables::run(setup, Scope::Routed).await?,
         Call::ListIndexes(_) => list_indexes(setup).await?,
-        Call::Status(_) => return status::run(setup, parse([], [])?).await,
+        Call::Status(_) => return status::run(setup, Scope::Routed, parse([], [])?).await,
         Call::DescribeTable(Describe { table }) => {
             admit(setup, &table).await?;
             describe::run(setup, parse([], [table.into()])?).await?;
@@ -67,7 +68,7 @@ fn end_with_server() {
 
 /// The catalog may hold other tables than the lake's, as Glue does.
 async fn admit(setup: &Setup, name: &TableName) -> Result<()> {
-    let is_ours = tables::is_ours(setup, &setup.config()?, &setup.lake().await?, name).await?;
+    let is_ours = Scope::Routed.has(setup, &setup.config()?, &setup.lake().await?, name).await?;
     if is_ours { Ok(()) } else { Err(not_in_lake(name)) }
 }
 

@@ -14,9 +14,9 @@ use tidemark_ports::{Error, Result};
 use tidemark_receipts::Source;
 use tidemark_sources::status::SourceStatus;
 
-use super::tables::our_tables;
 use crate::aws::kinesis;
 use crate::output::print_json;
+use crate::scope::Scope;
 use crate::setup::Setup;
 use gather::{Gathering, loss};
 
@@ -29,7 +29,7 @@ pub struct Arguments {
     stream: Option<String>,
 }
 
-pub async fn run(setup: &Setup, arguments: Arguments) -> Result<ExitCode> {
+pub async fn run(setup: &Setup, scope: Scope, arguments: Arguments) -> Result<ExitCode> {
     let named = arguments.stream.as_deref().map(Source::stream).transpose()?;
     let (config, lake) = (Arc::new(setup.config_in_force().await?), setup.lake().await?);
     let mut lines = Vec::new();
@@ -45,7 +45,7 @@ pub async fn run(setup: &Setup, arguments: Arguments) -> Result<ExitCode> {
         });
     }
 
-    let names = our_tables(setup, &config, &lake).await.unwrap_or_else(|error| {
+    let names = scope.tables(setup, &config, &lake).await.unwrap_or_else(|error| {
         lines.push(failure("the catalog", &error));
         Vec::new()
     });
