@@ -65,6 +65,28 @@ def test_a_model_from_the_hub_gives_the_vectors_of_its_onnx_export_and_then_work
     assert sync(docs, "Xenova/all-MiniLM-L6-v2") == 0
 
 
+def test_a_model_is_fetched_into_an_empty_cache_from_a_mirror(docs):
+    files = docs.folder / "files"
+    files.mkdir()
+    write_model(files, "bert", "cls_token", 32, "bert.")
+    shutil.copy(hf_hub_download(NAME, "tokenizer.json"), files)
+
+    class Mirror(HttpServer):
+        def respond(self, request):
+            commit, name = request.path.removeprefix("/some/model/resolve/").split("/", 1)
+            if request.method == "HEAD":
+                return Response(200, headers={"X-Repo-Commit": "a" * 40})
+            is_there = commit in ("main", "a" * 40) and (files / name).exists()
+            return Response(200, (files / name).read_bytes()) if is_there else Response(404)
+
+    with Mirror() as mirror:
+        cache = str(docs.folder / "cache")
+        docs.environment |= {"HF_ENDPOINT": mirror.url, "HF_HUB_CACHE": cache}
+        docs.environment |= {"HF_HUB_OFFLINE": "0"}
+        assert sync(docs, "some/model") == 4
+    assert len(cosines(docs)) == 4
+
+
 def test_a_folder_is_pooled_as_it_says_and_is_another_model_once_its_files_change(docs, folder):
     assert sync(docs, "models/mine") == 4
     by_mean = cosines(docs)

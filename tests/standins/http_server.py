@@ -65,9 +65,10 @@ class HttpServer(ABC):
                     self.send_header(name, value)
                 self.send_header("Content-Length", str(len(response.body)))
                 self.end_headers()
-                self.wfile.write(response.body)
+                if self.command != "HEAD":
+                    self.wfile.write(response.body)
 
-            do_DELETE = do_GET = do_POST = do_PUT = serve
+            do_DELETE = do_GET = do_HEAD = do_POST = do_PUT = serve
 
             def log_message(self, *_: object) -> None:
                 pass

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use reqwest::Response;
+use reqwest::{Method, Response};
 use sha2::{Digest, Sha256};
 use tidemark_ports::{Context, Error, Result};
 
@@ -70,7 +70,7 @@ impl HubFile<'_> {
     }
 
     async fn download(&self, target: &Path) -> Result<(), Fault> {
-        let mut response = get(&self.url()).await?;
+        let mut response = send(Method::GET, &self.url()).await?;
         let size = response.content_length().unwrap_or(0);
         eprintln!("Downloading {} of {} ({:.1} MB)", self.path, self.repository, size as f64 / 1e6);
         let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left");
@@ -104,11 +104,11 @@ fn repository_folder(name: &str) -> Result<PathBuf> {
     Ok(cache()?.join(format!("models--{}", name.replace('/', "--"))))
 }
 
-async fn get(url: &str) -> Result<Response, Fault> {
+async fn send(method: Method, url: &str) -> Result<Response, Fault> {
     let seconds = setting("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|text| text.parse().ok());
     let timeout = Duration::from_secs(seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS));
     let client = reqwest::Client::builder().connect_timeout(timeout).read_timeout(timeout);
-    let mut request = client.build()?.get(url);
+    let mut request = client.build()?.request(method, url);
     if let Some(token) = setting("HF_TOKEN") {
         request = request.bearer_auth(token.trim());
     }

@@ -3,11 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use reqwest::Method;
 use tidemark_ports::{Context, Error, Result};
 
 use super::fault::Fault;
 use super::settings::is_offline;
-use super::{HubFile, get, repository_folder, with_retries};
+use super::{HubFile, repository_folder, send, with_retries};
 
 pub(crate) struct Repository {
     name: String,
@@ -66,8 +67,9 @@ impl Repository {
     }
 }
 
+/// By `HEAD`, as Hugging Face's own clients ask. A mirror may name the commit in no other answer.
 async fn commit_of(url: &str) -> Result<String, Fault> {
-    let response = get(url).await?;
+    let response = send(Method::HEAD, url).await?;
     let commit = response.headers().get("x-repo-commit").and_then(|value| value.to_str().ok());
     let commit = commit.filter(|text| is_commit(text)).map(str::to_owned);
     Ok(commit.ok_or_else(|| Error::failed("its answer names no commit; check HF_ENDPOINT"))?)
