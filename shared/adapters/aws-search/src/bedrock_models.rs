@@ -4,6 +4,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tidemark_ports::{Error, Result};
 
+use crate::unit_vector::unit;
+
 #[derive(Clone, Copy)]
 pub(crate) struct BedrockModel {
     pub id: &'static str,
@@ -100,8 +102,7 @@ impl BedrockModel {
                 only
             }
         };
-        let length = vector.iter().map(|value| value * value).sum::<f32>().sqrt();
-        Ok(vector.into_iter().map(|value| value / length.max(f32::MIN_POSITIVE)).collect())
+        Ok(unit(vector))
     }
 
     /// Whether a `ValidationException` with this message means that `text` has too many tokens.

@@ -10,6 +10,7 @@ mod connection;
 mod layout;
 mod open_search;
 mod target;
+mod unit_vector;
 
 use std::sync::Arc;
 

@@ -16,6 +16,7 @@ use tidemark_ports::{
 
 use crate::connection::Connection;
 use crate::layout::{self, ChunkId, CountAnswer, FoundChunk, Hit, SearchAnswer};
+use crate::unit_vector::unit;
 use crate::{Target, bulk};
 
 /// One answer has room for many copies of each.
@@ -55,13 +56,6 @@ impl OpenSearch {
 
 fn only_part_of(index: &str) -> Error {
     Error::failed(format!("only part of {index} answered"))
-}
-
-/// A domain keeps bytes, which have lost the vector's scale.
-fn unit(mut vector: Vec<f32>) -> Vec<f32> {
-    let length = vector.iter().map(|value| value * value).sum::<f32>().sqrt();
-    vector.iter_mut().for_each(|value| *value /= length.max(f32::MIN_POSITIVE));
-    vector
 }
 
 #[async_trait]
@@ -139,6 +133,7 @@ impl SearchIndex for OpenSearch {
             let score = hit.score.unwrap_or(0.0);
             let is_cosine = matches!(query.rank_by, RankBy::Vector(_));
             let score = if is_cosine { self.target.cosine_of(score) } else { score };
+            // A domain keeps bytes, which have lost the vector's scale.
             ScoredChunk { chunk: hit.source.chunk, score, vector: hit.source.vector.map(unit) }
         };
         let hits = self.hits(index, layout::search_request(self.target, query)).await?;
