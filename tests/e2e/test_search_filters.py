@@ -146,6 +146,44 @@ def test_text_is_in_a_range_if_it_reads_as_a_number_or_a_time_but_equals_only_it
     assert_finds(target, ["n>5", "n<5"], lambda _: False)
 
 
+@pytest.mark.parametrize("unfit", ["n=abc", "n=", "n=>5", "at=2026", "is_live=yes"])
+def test_an_alternative_that_does_not_fit_its_column_finds_nothing_and_warns(target, unfit):
+    [answer] = target.tidemark("search", "docs", "tide", "--mode=keyword", "--filter", unfit)
+    assert answer["hits"] == []
+    assert f'the filter on "{unfit.split("=")[0]}"' in answer["warning"]
+    assert_finds(target, ["n=abc", "n=9"], lambda row: row["n"] == 9)
+
+
+@pytest.mark.parametrize(
+    ("slip", "advice"),
+    [("lang==en", "only one"), ('lang="en"', "its quotes"), ("note>=2026", "read as a number")],
+)
+def test_a_likely_slip_in_a_filter_on_text_is_named_if_nothing_is_found(target, slip, advice):
+    search = ("search", "docs", "tide", "--mode=keyword", "--filter")
+    assert advice in target.tidemark(*search, slip)[0]["warning"]
+    assert "warning" not in target.tidemark(*search, "note<2026")[0]
+
+
+def test_a_double_is_found_by_any_digits_that_round_to_it(target):
+    assert_finds(target, [f"weight={0.1:.17g}"], lambda row: row["weight"] == 0.1)
+
+
+def test_a_name_may_hold_a_sign_and_a_map_values_of_several_types(aws, tmp_path):
+    visit = pa.struct({"who": pa.string(), "at": pa.timestamp("us", "UTC")})
+    texts = dict.fromkeys(["id", "text", "from->to", "ready!"], pa.string())
+    rows = [
+        dict.fromkeys(texts, word) | {"text": "tide", "visits": {"last": {"who": word, "at": NINE}}}
+        for word in ("a", "b")
+    ]
+    table = pa.Table.from_pylist(rows, pa.schema(texts | {"visits": pa.map_(pa.string(), visit)}))
+    fields = json.dumps(["from->to", "ready!", "visits"])
+    config = f"[[index]]\nname = 'docs'\ntable = 'TABLE'\ntext = 'text'\nfields = {fields}"
+    with open_target("embedded", aws, tmp_path, config, table) as target:
+        target.tidemark("index", "sync", "docs")
+        for one in ["from->to=a", "ready!=a", '"ready!"!=b', "visits!=b"]:
+            assert target.keys("docs", "tide", one) == ["a"], one
+
+
 def test_the_most_bounds_fit_beside_the_longest_query(target):
     query = "tide " + " ".join(f"w{number}" for number in range(2000))
     bounds = [f"n>{-number}" for number in range(32)]
@@ -160,7 +198,6 @@ def test_the_most_bounds_fit_beside_the_longest_query(target):
         ("nowhere!=x", "has had no such column"),
         ("author>1", "add it to `fields`"),
         ("n", "a shell needs those quotes"),
-        ("n=>5", "it is not a number"),
         ("price!=1,5", "it is not a number"),
         ("n<NaN", "it is not a number"),
         ("n<1e99999", "it is not a number"),
@@ -169,7 +206,7 @@ def test_the_most_bounds_fit_beside_the_longest_query(target):
         ("at<yesterday", "write a time such as"),
         ("at>", "write a time such as"),
         ("lang>en", "a range takes a number, or a time"),
-        ("is_live=yes", "true or false"),
+        ("is_live!=yes", "true or false"),
     ],
 )
 def test_a_filter_that_cannot_be_meant_is_refused_with_its_fix(target, bad, advice):

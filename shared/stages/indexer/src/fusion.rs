@@ -28,7 +28,8 @@ struct Candidate {
     for_words: f32,
 }
 
-/// Best first, as both rankings are. With no `query` vector the words alone decide.
+/// Best first, as both rankings are. With no `query` vector the words alone decide, and
+/// hits that come without their vectors are ranked by the sum of their two scores.
 pub(crate) fn fuse(
     by_words: Vec<ScoredChunk>,
     by_vector: Vec<ScoredChunk>,
@@ -36,15 +37,14 @@ pub(crate) fn fuse(
 ) -> Vec<Ranked> {
     let mut candidates = gather(by_words, by_vector, query);
     rank(&mut candidates, |candidate| candidate.hit.similarity);
-    let Some(first) = candidates.first().map(|first| first.hit.chunk.id.clone()) else {
-        return Vec::new();
+    let Some(feedback) = feedback(&candidates) else {
+        return candidates.into_iter().map(|candidate| candidate.hit).collect();
     };
+    let first = candidates[0].hit.chunk.id.clone();
 
-    if let Some(feedback) = mean_vector(candidates.iter().take(FEEDBACK_HITS)) {
-        rank(&mut candidates, |Candidate { hit, vector, .. }| {
-            Some(hit.similarity? + dot(vector.as_ref()?, &feedback))
-        });
-    }
+    rank(&mut candidates, |Candidate { hit, vector, .. }| {
+        Some(hit.similarity? + dot(vector.as_ref()?, &feedback))
+    });
     let supported = with_support(&candidates);
     let mut hits = Vec::new();
     for (Candidate { hit, for_words, .. }, score) in candidates.into_iter().zip(supported) {
@@ -109,8 +109,10 @@ fn share(value: f32, zero: f32, best: f32) -> f32 {
     if value >= best { 0.5 } else { ((value - zero) / (best - zero)).max(0.0) / 2.0 }
 }
 
-fn mean_vector<'a>(candidates: impl Iterator<Item = &'a Candidate>) -> Option<Vec<f32>> {
-    let vectors = Vec::from_iter(candidates.filter_map(|candidate| candidate.vector.as_ref()));
+/// The mean vector of the best hits that have one.
+fn feedback(ranked: &[Candidate]) -> Option<Vec<f32>> {
+    let vectors = ranked.iter().filter_map(|candidate| candidate.vector.as_ref());
+    let vectors = Vec::from_iter(vectors.take(FEEDBACK_HITS));
     let mean = |at| vectors.iter().filter_map(|it| it.get(at)).sum::<f32>() / vectors.len() as f32;
     Some((0..vectors.first()?.len()).map(mean).collect())
 }

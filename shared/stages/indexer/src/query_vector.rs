@@ -1,30 +1,12 @@
-//! A query's vector, and what an answer lacks when vectors cannot be had.
+//! A query's vector, if the model gives one.
 
 use tidemark_ports::Error;
 
 use crate::embedding::{Calls, NoAnswer};
 use crate::search::REFUSED;
+use crate::shortfall::Shortfall;
 use crate::state::Generation;
 use crate::{Indexer, Mode, Unanswered};
-
-/// Why an answer may be worse than its mode's usual one.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Shortfall {
-    /// A hybrid query got no vector, for this cause.
-    KeywordOnly(String),
-    AwaitingVectors,
-}
-
-impl std::fmt::Display for Shortfall {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::KeywordOnly(cause) => write!(formatter, "searching by keyword alone: {cause}"),
-            Self::AwaitingVectors => {
-                formatter.write_str("some chunks await their vectors, and only keywords find them")
-            }
-        }
-    }
-}
 
 impl Indexer {
     /// A hybrid search that can have no vector goes by keyword alone, and does not wait long for one.

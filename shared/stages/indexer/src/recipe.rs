@@ -189,7 +189,9 @@ impl Column {
     /// The type of a list's items or a map's values, and else the column's own.
     pub(crate) fn value_type(&self) -> &str {
         let of_map = self.type_name.strip_prefix("map<").and_then(|rest| rest.strip_suffix('>'));
-        of_map.and_then(|parts| parts.rsplit(':').next()).unwrap_or(&self.type_name)
+        let of_values = of_map.and_then(|parts| parts.rsplit(':').next());
+        // Otherwise it is only the last member of a struct or a map in the values.
+        of_values.filter(|name| !name.ends_with('>')).unwrap_or(&self.type_name)
     }
 
     fn new(field: &NestedField, keys: &[String]) -> Self {

@@ -9,15 +9,18 @@ use serde_json::Value;
 use tidemark_ports::{Chunk, Error, IndexQuery, RankBy, Result, ScoredChunk};
 
 use crate::Indexer;
-use crate::filter::{Filter, tag_filters};
+use crate::filter::Filter;
+use crate::filter_tags::{Tags, tag_filters};
 use crate::fusion::{self, Ranked, fuse};
 use crate::keywords::keywords;
 use crate::place::place_for;
-use crate::query_vector::Shortfall;
+use crate::shortfall::Shortfall;
 use crate::state::Generation;
 use crate::state_file::StateFile;
 
 pub(crate) const MAX_LIMIT: usize = 10_000;
+/// OpenSearch sends a vector as 12 KB of text, and the search function has 512 MB.
+const MAX_DEPTH_WITH_VECTORS: usize = 1000;
 pub(crate) const REFUSED: &str = "the embedding model refused the query";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -136,14 +139,13 @@ impl Indexer {
         generation: &Generation,
         query: Query<'_>,
     ) -> Result<Option<Ranking>, Unanswered> {
-        let filters =
+        let Tags { filters, unfit, doubt } =
             &tag_filters(index, &generation.recipe, query.filters).map_err(Unanswered::BadQuery)?;
         let (text, started) = (query.text.trim(), self.lake.clock().now());
         if text.is_empty() {
             return Ok(Some(Ranking::default()));
         }
         let (vector, shortfall) = self.query_vector(index, generation, text, query.mode).await?;
-        shortfall.iter().for_each(|shortfall| tracing::warn!("{shortfall}"));
         let embedding_time = self.lake.clock().now().duration_since(started);
         let words = keywords(text, generation.recipe.language);
         let by_words = (query.mode != Mode::Vector).then_some(RankBy::Words(&words));
@@ -152,7 +154,8 @@ impl Indexer {
         let room_for_copies = if self.search_index.makes_own_ids() { 2 } else { 1 };
         let limit = MAX_LIMIT.min(depth * room_for_copies);
 
-        let with_vectors = query.mode == Mode::Hybrid && vector.is_some();
+        let with_vectors =
+            query.mode == Mode::Hybrid && vector.is_some() && depth <= MAX_DEPTH_WITH_VECTORS;
         let mut searches = Vec::new();
         for rank_by in by_words.into_iter().chain(vector.as_deref().map(RankBy::Vector)) {
             searches.push(
@@ -178,6 +181,9 @@ impl Indexer {
             Mode::Hybrid => fuse(first, rankings.next().unwrap_or_default(), vector.as_deref()),
             Mode::Keyword | Mode::Vector => first.into_iter().map(as_found).collect(),
         };
+        let about_filters = unfit.as_ref().or(doubt.as_ref().filter(|_| hits.is_empty()));
+        shortfall.iter().chain(about_filters).for_each(|shortfall| tracing::warn!("{shortfall}"));
+        let shortfall = shortfall.or(about_filters.cloned());
         Ok(Some(Ranking { hits, shortfall, embedding_time }))
     }
 }

@@ -50,6 +50,15 @@ async fn a_hit_that_is_like_the_best_ones_passes_one_that_is_nearer_the_query() 
 }
 
 #[tokio::test]
+async fn a_search_for_over_a_thousand_hits_does_without_their_vectors() {
+    let rows = [(1, "tide", 0.8, 1), (1, "kin", 0.3, 1), (1, "stray", 0.4, 2), (1, "far", 0.1, 3)];
+    let deep = Query { limit: 1001, ..query("tide", Mode::Hybrid) };
+    let hits = world_of(&rows).await.hits(deep).await;
+    let scores = Vec::from_iter(hits.iter().map(|hit| (&*hit.key, (hit.score * 10.0).round())));
+    assert_eq!(scores, [("tide1-0", 10.0), ("stray2-0", 2.0), ("kin1-0", 1.0), ("far3-0", 0.0)]);
+}
+
+#[tokio::test]
 async fn a_hit_among_good_ones_passes_a_better_one_among_bad_ones() {
     let rows = [
         (6, "tide", 0.7, 1),
