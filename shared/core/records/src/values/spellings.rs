@@ -60,6 +60,12 @@ pub fn by_pattern(pattern: &str, text: &str) -> Option<Written> {
     if clock.year() < 1000 && !text.contains(&format!("{:04}", clock.year())) {
         return None;
     }
+    // With no separators, nothing says which field a missing digit is of.
+    if text.bytes().all(|byte| byte.is_ascii_digit())
+        && strtime::format(pattern, clock).is_ok_and(|whole| whole.len() > text.len())
+    {
+        return None;
+    }
     let named = fields.iana_time_zone().map(|_| fields.to_zoned().map(|zoned| zoned.offset()));
     Some(Written::new(clock, named.transpose().ok()?.or(fields.offset())))
 }

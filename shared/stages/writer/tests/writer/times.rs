@@ -112,6 +112,8 @@ fn time_format_settles_a_doubt_and_makes_no_new_one() {
     let table = "
         20260304 => 2026-03-04T00:00:00Z
         20261304 => it does not match time_format
+        2026034 => it does not match time_format
+        2026111 => it does not match time_format
         0 => it does not match time_format";
     check("timestamptz", "time_format = '%Y%m%d'", table);
     let table = "1774449000.25 => 2026-03-25T14:30:00.25Z\n-1.25 => 1969-12-31T23:59:58.75Z";
