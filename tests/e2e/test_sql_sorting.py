@@ -59,3 +59,12 @@ def test_a_join_with_a_summary_of_the_same_table_holds_the_summary(table):
     query = f'explain select count(*) from a.t join {summary} s on "long" = k and "real" = m'
     plan = str(tidemark("sql", query)).split("HashJoinExec")[1]
     assert plan.index("AggregateExec") < plan.index("ScanExec")
+
+
+def test_a_sort_by_two_numbers_spills_what_does_not_fit(table):
+    tidemark, _ = table
+    rows = "select unnest(range(600000)) as n"
+    place = "row_number() over (order by n % 1000 desc, n)"
+    query = f"select count(*) as n from (select n, {place} as place from ({rows}))"
+    query += " where place = (999 - n % 1000) * 600 + (n - n % 1000) / 1000 + 1"
+    assert tidemark("sql", query, "--memory-mb", "16") == [{"n": 600_000}]

@@ -10,6 +10,7 @@ use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type, Schema, i25
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Result, Statistics};
 use datafusion::config::ConfigOptions;
+use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::ColumnarValue;
 use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr};
@@ -21,6 +22,8 @@ type Plan = Arc<dyn ExecutionPlan>;
 
 /// Each takes 64 bits and one for null, of 255.
 const MAX_KEYS: usize = 3;
+/// Far below what the offsets of one batch's text can reach.
+const MAX_BYTES_AT_ONCE: usize = 256 << 20;
 
 /// It must be the last rule, since the others would not see through it.
 #[derive(Debug)]
@@ -70,6 +73,26 @@ fn can_pack(sort: &SortExec) -> bool {
     sort.fetch().is_none()
         && (2..=MAX_KEYS).contains(&sort.expr().len())
         && sort.expr().iter().all(fits)
+}
+
+/// By one number, sorting all rows at once is twice as quick as merging sorted batches. Its keys
+/// are not counted against the bound on memory, so this is for rows that take a small part of it.
+fn sorting_at_once(context: &TaskContext) -> TaskContext {
+    let mut config = context.session_config().clone();
+    if let MemoryLimit::Finite(bytes) = context.memory_pool().memory_limit() {
+        let share = bytes / config.target_partitions() / 8;
+        config.options_mut().execution.sort_in_place_threshold_bytes = share.min(MAX_BYTES_AT_ONCE);
+    }
+    TaskContext::new(
+        context.task_id(),
+        context.session_id(),
+        config,
+        context.scalar_functions().clone(),
+        context.higher_order_functions().clone(),
+        context.aggregate_functions().clone(),
+        context.window_functions().clone(),
+        context.runtime_env(),
+    )
 }
 
 /// Unsigned numbers in the values' order. Doubles have Arrow's, in which NaN is greatest.
@@ -160,7 +183,7 @@ impl ExecutionPlan for PackedSort {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        self.sort.execute(partition, context)
+        self.sort.execute(partition, Arc::new(sorting_at_once(&context)))
     }
 
     fn partition_statistics(&self, partition: Option<usize>) -> Result<Arc<Statistics>> {

@@ -346,7 +346,9 @@ impl Leaf {
     }
 }
 
-fn after<T: ArrowNativeType>(skew: usize, values: Vec<T>) -> ScalarBuffer<T> {
+fn after<T: ArrowNativeType>(skew: usize, mut values: Vec<T>) -> ScalarBuffer<T> {
+    // Room was reserved by a guess, and what is left of it would count as rows held in memory.
+    values.shrink_to_fit();
     let length = values.len() - skew;
     ScalarBuffer::from(values).slice(skew, length)
 }
