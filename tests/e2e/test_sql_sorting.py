@@ -63,7 +63,8 @@ def test_a_join_with_a_summary_of_the_same_table_holds_the_summary(table):
 
 def test_a_sort_by_two_numbers_spills_what_does_not_fit(table):
     tidemark, _ = table
-    rows = "select unnest(range(600000)) as n"
+    thousands, ones = "select unnest(range(600)) as a", "select unnest(range(1000)) as b"
+    rows = f"select 1000 * a + b as n from ({thousands}), ({ones})"
     place = "row_number() over (order by n % 1000 desc, n)"
     query = f"select count(*) as n from (select n, {place} as place from ({rows}))"
     query += " where place = (999 - n % 1000) * 600 + (n - n % 1000) / 1000 + 1"
