@@ -201,7 +201,10 @@ def test_an_index_answers_and_takes_the_new_layout_with_nothing_embedded(
     aws: LocalAws, tmp_path: Path, name: str
 ) -> None:
     config = "[[index]]\nname = 'docs'\ntable = 'TABLE'\ntext = 'text'\nfields = 'year'"
-    texts = ["# Tides\n\nThe moon pulls.\f", "Tides of パスワードリセット"]
+    texts = [
+        "# Tides\n\nThe moon pulls.\f",
+        "Tides システムリセット again and again and again and again",
+    ]
     rows = pa.table({"id": ["a", "b"], "text": texts, "year": [2024, 2026]})
     with open_target(name, aws, tmp_path, config, rows) as target:
         with running("earlier"):
