@@ -10,6 +10,7 @@ import catalogs
 from standins.binaries import REPOSITORY, rust_test
 from standins.http_server import HttpServer, Request, Response
 from standins.s3_xml import failed_delete, refusal
+from standins.stack import LocalAws
 
 SOURCES = REPOSITORY / "shared/adapters/aws/tests/aws_ports"
 
@@ -24,6 +25,13 @@ def rust_tests(module):
 def test_every_module_of_rust_tests_is_run_here():
     modules = {path.stem for path in SOURCES.glob("*.rs") if "#[ignore" in path.read_text()}
     assert modules == set(re.findall(r'rust_tests\("(\w+)"\)', Path(__file__).read_text()))
+
+
+@pytest.fixture(scope="module")
+def aws():
+    """Services of its own, since these tests leave tables that point at no metadata."""
+    with LocalAws() as stack:
+        yield stack
 
 
 @pytest.fixture(scope="module")

@@ -166,6 +166,25 @@ def test_a_dry_run_writes_nothing_and_the_stream_and_bucket_versions_are_named(g
     assert contents.traces() == set()
 
 
+def test_a_broken_table_of_someone_else_is_named_and_does_not_stop_it(glue_lake, aws):
+    name, glue = glue_lake.name, aws.client("glue")
+    glue_lake.ingest(visit(1, "ann"), visit(2, "bob"))
+
+    def register(table, bucket):
+        pointer = {"table_type": "ICEBERG", "metadata_location": f"s3://{bucket}/1.metadata.json"}
+        glue.create_table(DatabaseName=name, TableInput={"Name": table, "Parameters": pointer})
+
+    register("theirs", "deleted-long-ago")
+    result = glue_lake.tidemark.run("erase", "user=bob", "--json")
+    assert f"{name}.theirs is outside the lake and the config, and left out" in result.stderr
+    assert counts(list(map(json.loads, result.stdout.splitlines()))) == {glue_lake.table: 1}
+
+    register("ours", name)
+    assert "is missing" in glue_lake.tidemark.run("erase", "user=ann", status=1).stderr
+    for table in ("theirs", "ours"):
+        glue.delete_table(DatabaseName=name, Name=table)
+
+
 class Killer:
     """Kills the command as it asks S3 for one of its writes, which then does not happen."""
 

@@ -18,6 +18,7 @@ use aws_config::SdkConfig;
 use tidemark_ports::{Embedder, Result, SearchIndex, SystemClock};
 
 use crate::bedrock::Bedrock;
+use crate::bedrock_models::BedrockModel;
 use crate::open_search::OpenSearch;
 use crate::target::Target;
 
@@ -25,4 +26,9 @@ use crate::target::Target;
 pub fn open(sdk: &SdkConfig, endpoint: &str) -> Result<(Arc<dyn Embedder>, Arc<dyn SearchIndex>)> {
     let open_search = OpenSearch::new(sdk, endpoint, Target::from_env()?, Arc::new(SystemClock))?;
     Ok((Arc::new(Bedrock::new(sdk)), Arc::new(open_search)))
+}
+
+/// Refuses the name of a model that Bedrock cannot be asked to embed with.
+pub fn check_model(name: &str) -> Result<()> {
+    BedrockModel::named(name).map(drop)
 }

@@ -4,6 +4,7 @@
 
 mod abandoned;
 mod catalogs;
+mod custom_resource;
 mod doorbell;
 mod error;
 mod glue;
@@ -24,6 +25,7 @@ mod workers;
 pub use abandoned::{AbandonedBatches, Collected};
 pub use aws_config::SdkConfig;
 pub use catalogs::{lake, lake_in};
+pub use custom_resource::ResourceRequest;
 pub use doorbell::SqsDoorbell;
 pub use glue::GlueCatalog;
 pub use kinesis::KinesisStream;

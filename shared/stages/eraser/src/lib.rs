@@ -25,7 +25,7 @@ use tidemark_committer::Committer;
 use tidemark_config::{Config, FieldPath};
 use tidemark_lake::{Lake, Table};
 use tidemark_maintainer::Maintainer;
-use tidemark_ports::{Error, ErrorKind, Result, TableName};
+use tidemark_ports::{CatalogMode, Error, ErrorKind, Result, TableName};
 use tidemark_receipts::check_owner;
 use tidemark_sources::has_committed_to;
 
@@ -207,6 +207,12 @@ impl<'a> Eraser<'a> {
             let table = match self.lake.load_table(name).await {
                 // A catalog may hold a whole account's tables.
                 Err(error) if error.is_denial() && !is_configured => None,
+                Err(error) if self.seems_to_be_anothers(name).await? => {
+                    tracing::warn!(
+                        "{name} is outside the lake and the config, and left out: {error}"
+                    );
+                    None
+                }
                 table => table?,
             };
             let is_ours = |it: &Table| {
@@ -219,6 +225,19 @@ impl<'a> Eraser<'a> {
             }
         }
         Ok(tables)
+    }
+
+    /// For a table that cannot be read, such as one whose owner has deleted its bucket.
+    async fn seems_to_be_anothers(&self, name: &TableName) -> Result<bool> {
+        let (config, catalog) = (self.committer.config(), self.lake.catalog());
+        let is_configured = config.entry_for(name).is_some()
+            || config.view(name).is_some()
+            || config.indexes.iter().any(|index| index.table == *name);
+        if is_configured || catalog.mode() != CatalogMode::Pointer {
+            return Ok(false);
+        }
+        let pointer = catalog.load(name).await?;
+        Ok(pointer.is_none_or(|it| !it.metadata_location.starts_with(&self.lake.url(""))))
     }
 }
 

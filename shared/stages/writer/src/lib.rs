@@ -27,7 +27,7 @@ pub use sources::{
 };
 pub use tables::{TABLE_TRUSTED_FOR, entry_routing_to, tables_routed_by};
 pub use tidemark_records::Secret;
-pub use trial::{Trial, Tried, Verdict};
+pub use trial::{Trial, Tried, Verdict, empty_lake};
 
 use batch::Entry;
 use sources::Shards;

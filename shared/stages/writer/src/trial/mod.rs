@@ -50,6 +50,11 @@ struct Sample<'a> {
     arrived_at: Timestamp,
 }
 
+/// A lake with no tables, which keeps what is written to it in memory.
+pub fn empty_lake() -> Lake {
+    scratch::scratch_over(None)
+}
+
 impl Trial {
     /// Without a stream, every entry gets the records.
     pub fn new(

@@ -1,0 +1,62 @@
+//! The parameters of a stack that must agree with its config.
+
+use jiff::SignedDuration;
+use serde::Deserialize;
+use tidemark_config::{Config, NamePart};
+use tidemark_ports::{Error, Result, TableName};
+
+/// The properties of the template's `ConfigCheck`. CloudFormation sends each as text.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Stack {
+    /// With commas between them. It is absent if a policy of the user's may allow others.
+    glue_databases: Option<String>,
+    batch_window_seconds: String,
+    search_target: String,
+    pub documents_table: Option<TableName>,
+}
+
+impl Stack {
+    pub fn has_search(&self) -> bool {
+        self.search_target != "off"
+    }
+
+    pub fn admit(&self, config: &Config) -> Result<()> {
+        let is_empty =
+            config.tables.is_empty() && config.views.is_empty() && config.indexes.is_empty();
+        if is_empty && self.documents_table.is_none() {
+            return Err(Error::config("the config has no [[table]] to write to; add one"));
+        }
+        let allowed = self.glue_databases.as_ref().filter(|_| config.catalogs.is_empty());
+        let Some(allowed) = allowed else { return Ok(()) };
+        match written_databases(config).find(|name| !allowed.split(',').any(|it| it == name)) {
+            Some(name) => Err(Error::config(format!(
+                "the config writes to the database {name}, which the functions may not use; set \
+                 the parameter GlueDatabase to {name}, or add it to OtherGlueDatabases"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// What would run, though not as the config asks.
+    pub fn doubt(&self, config: &Config) -> Option<String> {
+        let window = SignedDuration::from_secs_f64(self.batch_window_seconds.parse().ok()?);
+        let freshness = config.shortest_freshness();
+        (window * 2 > freshness).then(|| {
+            format!(
+                "Lambda gathers records for {window:#}, which is too long for a freshness of \
+                 {freshness:#}; lower the parameter Freshness, or BatchWindowSeconds if it is set"
+            )
+        })
+    }
+}
+
+/// Without those that a record's field chooses.
+fn written_databases(config: &Config) -> impl Iterator<Item = String> {
+    let of_tables = config.tables.iter().filter_map(|entry| match entry.name.parts().first()? {
+        NamePart::Text(start) => Some(start.split_once('.')?.0),
+        NamePart::Field(_) => None,
+    });
+    let of_views = config.views.iter().map(|view| view.name.namespace());
+    of_tables.chain(of_views).map(str::to_ascii_lowercase)
+}
