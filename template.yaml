@@ -320,6 +320,8 @@ Conditions:
   HasRegistrySecret: !Not [!Equals [!Ref RegistrySecret, no-secret]]
   HasCatalogSecretArn: !Not [!Equals [!Ref CatalogSecretArn, ""]]
   HasCatalogSecret: !Not [!Equals [!Ref CatalogSecret, no-secret]]
+  LacksRedactionSecret: !And [!Not [!Condition HasRedactionSecretArn], !Or [!Not [!Condition HasRedactionSecret], !Equals [!Ref RedactionSecret, ""]]]
+  LacksCatalogSecret: !And [!Not [!Condition HasCatalogSecretArn], !Or [!Not [!Condition HasCatalogSecret], !Equals [!Ref CatalogSecret, ""]]]
   HasVpc: !And [!Not [!Equals [!Ref SubnetIds, ""]], !Not [!Equals [!Ref SecurityGroupIds, ""]]]
   HasPermissionsBoundary: !Not [!Equals [!Ref PermissionsBoundaryArn, ""]]
   CreatesBucket: !Equals [!Ref ExistingBucket, ""]
@@ -361,8 +363,7 @@ Globals:
     Handler: bootstrap
     # x86_64 or arm64. The Makefile reads this line. A parameter would be chosen only after the build.
     Architectures: [x86_64]
-    # The Makefile packs each binary with tidemark.toml.
-    CodeUri: .
+    Layers: [!Ref ConfigLayer]
     KmsKeyArn: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
     VpcConfig: !If
       - HasVpc
@@ -374,6 +375,7 @@ Globals:
     Environment:
       Variables:
         TIDEMARK_CATALOG_SECRET: !If [HasCatalogSecretArn, !Sub "{{resolve:secretsmanager:${CatalogSecretArn}}}", !If [HasCatalogSecret, !Ref CatalogSecret, ""]]
+        TIDEMARK_CONFIG: /opt/tidemark.toml
         TIDEMARK_LAKE: !Sub s3://${LakePath.Value}
         TIDEMARK_STACK: !If [HasAlarms, !Ref AWS::StackName, ""]
 
@@ -549,6 +551,58 @@ Resources:
               Resource: "*"
             - !Ref AWS::NoValue
 
+  # Config
+
+  # A layer, so that a change of config leaves the functions' code as it is.
+  ConfigLayer:
+    Type: AWS::Serverless::LayerVersion
+    Metadata:
+      BuildMethod: makefile
+    Properties:
+      LayerName: !Sub ${AWS::StackName}-config
+      Description: tidemark.toml and its schema files
+      ContentUri: .
+
+  # The other functions depend on this, so they never get a config that it has refused.
+  ConfigCheck:
+    Type: Custom::ConfigCheck
+    Properties:
+      ServiceToken: !GetAtt Checker.Arn
+      ServiceTimeout: 300
+      GlueDatabases: !If [HasCatalogPolicy, !Ref AWS::NoValue, !Sub "${GlueDatabase},${OtherGlueDatabases}"]
+      BatchWindowSeconds: !If [ChoosesBatchWindow, !FindInMap [ByFreshness, !Ref Freshness, Window], !Ref BatchWindowSeconds]
+      SearchTarget: !Ref SearchTarget
+      DocumentsTable: !If [HasLoader, !Sub "${GlueDatabase}.${DocumentsTable}", !Ref AWS::NoValue]
+      # The check runs again only when a property changes.
+      RunsAgainFor:
+        - !Ref ConfigLayer
+        - !If [LacksRedactionSecret, without, with]
+        - !If [LacksCatalogSecret, without, with]
+  Checker:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: makefile
+    Properties:
+      Description: Fails a deployment whose config the other functions could not run
+      CodeUri: .
+      MemorySize: 1024
+      Timeout: 60
+      Role: !GetAtt CheckerRole.Arn
+      Environment:
+        Variables:
+          # It need only know whether there is one.
+          TIDEMARK_REDACT_SECRET: !If [LacksRedactionSecret, "", not-the-real-secret]
+
+  CheckerRole:
+    Type: AWS::IAM::Role
+    Properties:
+      PermissionsBoundary: !If [HasPermissionsBoundary, !Ref PermissionsBoundaryArn, !Ref AWS::NoValue]
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}
+      ManagedPolicyArns: [!Ref FunctionPolicy]
+
   # Writer
 
   # Not the lake's bucket: Lambda wants leave to write anywhere in its destination.
@@ -588,10 +642,12 @@ Resources:
 
   Writer:
     Type: AWS::Serverless::Function
+    DependsOn: ConfigCheck
     Metadata:
       BuildMethod: makefile
     Properties:
       Description: Turns Kinesis batches into Parquet files and receipts
+      CodeUri: .
       MemorySize: !Ref WriterMemoryMb
       Timeout: 120
       Role: !GetAtt WriterRole.Arn
@@ -946,12 +1002,14 @@ Resources:
 
   Committer:
     Type: AWS::Serverless::Function
+    DependsOn: ConfigCheck
     Metadata:
       BuildMethod: makefile
       # So that it never runs with a StartingTimestamp that Lambda refuses.
       WaitsFor: !If [HasStartingTimestamp, !Ref WriterRecords, none]
     Properties:
       Description: Turns receipts into watermarked snapshots
+      CodeUri: .
       MemorySize: !Ref CommitterMemoryMb
       Timeout: 180
       ReservedConcurrentExecutions: !If [ReservesCommitter, 1, !Ref AWS::NoValue]
@@ -998,10 +1056,12 @@ Resources:
 
   TableWorker:
     Type: AWS::Serverless::Function
+    DependsOn: ConfigCheck
     Metadata:
       BuildMethod: makefile
     Properties:
       Description: Commits one table for the committer, when tables are many or one is slow
+      CodeUri: .
       MemorySize: !Ref TableWorkerMemoryMb
       Timeout: 600
       # So that a catalog which admits the committer admits its workers too.
@@ -1070,11 +1130,13 @@ Resources:
 
   Maintainer:
     Type: AWS::Serverless::Function
+    DependsOn: ConfigCheck
     Metadata:
       BuildMethod: makefile
       WaitsFor: !If [CreatesBucket, !Ref Bucket, !Ref ExistingBucket]
     Properties:
       Description: Compacts files, expires snapshots and cleans the lake
+      CodeUri: .
       MemorySize: 2048
       Timeout: 900
       Role: !GetAtt MaintainerRole.Arn
@@ -1153,10 +1215,12 @@ Resources:
 
   Views:
     Type: AWS::Serverless::Function
+    DependsOn: ConfigCheck
     Metadata:
       BuildMethod: makefile
     Properties:
       Description: Brings each [[view]] up to its tables' watermarks
+      CodeUri: .
       MemorySize: 2048
       # A large query spills to /tmp.
       EphemeralStorage: {Size: 4096}
@@ -1354,10 +1418,12 @@ Resources:
   Loader:
     Type: AWS::Serverless::Function
     Condition: HasLoader
+    DependsOn: ConfigCheck
     Metadata:
       BuildMethod: makefile
     Properties:
       Description: Keeps the document table equal to the documents bucket
+      CodeUri: .
       MemorySize: 2048
       Timeout: 300
       Role: !GetAtt LoaderRole.Arn
@@ -1447,10 +1513,12 @@ Resources:
   Indexer:
     Type: AWS::Serverless::Function
     Condition: HasSearch
+    DependsOn: ConfigCheck
     Metadata:
       BuildMethod: makefile
     Properties:
       Description: Embeds the tables' new rows into the search collection
+      CodeUri: .
       MemorySize: 1024
       Timeout: 840
       Role: !GetAtt IndexerRole.Arn
@@ -1551,10 +1619,12 @@ Resources:
   Search:
     Type: AWS::Serverless::Function
     Condition: HasSearch
+    DependsOn: ConfigCheck
     Metadata:
       BuildMethod: makefile
     Properties:
       Description: Answers queries with the best chunks and the index's watermark
+      CodeUri: .
       MemorySize: 512
       Timeout: 120
       Role: !GetAtt SearchRole.Arn
@@ -2377,6 +2447,9 @@ Outputs:
   Lake:
     Description: The value for `tidemark --lake`
     Value: !Sub s3://${LakePath.Value}
+  ConfigCheck:
+    Description: '"passed", and any doubt about the config'
+    Value: !GetAtt ConfigCheck.Result
   SearchEndpoint:
     Condition: HasSearch
     Description: The value for TIDEMARK_SEARCH_ENDPOINT

@@ -21,6 +21,7 @@ from pathlib import Path
 from aws_workload import Workload, smoke, stack_and_config
 from standins.binaries import REPOSITORY, binary
 from standins.deployment import Deployment
+from standins.process import wait_until
 from standins.stack import LocalAws
 
 SPEED = 10
@@ -59,6 +60,15 @@ def outages(services: list[str], seconds: int) -> dict[int, str]:
         for place, service in enumerate(services, 1)
         for second in range(min(turn // 2, LONGEST_OUTAGE_SECONDS))
     }
+
+
+def shorten_the_documents_history(deployment: Deployment, workload: Workload) -> None:
+    """The loader holds its table's snapshots, and would keep a day of them. It has no entry."""
+    catalog, name = deployment.aws.pyiceberg_catalog(), f"{deployment.stack.name}.documents"
+    workload.set_document("first.txt", "first")
+    wait_until(lambda: catalog.table_exists(name) and catalog.load_table(name).snapshots(), name)
+    age = {"history.expire.max-snapshot-age-ms": str(KEEP_SNAPSHOTS_SECONDS * 1000)}
+    catalog.load_table(name).transaction().set_properties(age).commit_transaction()
 
 
 def split_a_shard(deployment: Deployment) -> None:
@@ -137,6 +147,7 @@ def main() -> None:
         stack, config = stack_and_config("soak", folder, FRESHNESS_SECONDS, KEEP_SNAPSHOTS_SECONDS)
         with Deployment(aws, stack, config, SPEED) as deployment:
             workload = Workload(deployment, arguments.seed)
+            shorten_the_documents_history(deployment, workload)
             memory = run(deployment, workload, seconds, arguments.rate, arguments.seed)
             ended = time.monotonic()
             differences = workload.settle(SETTLE_SECONDS)

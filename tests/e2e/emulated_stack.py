@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from threading import Event
 
@@ -53,9 +54,23 @@ class EmulatedStack:
         self._catalog = emulator.pyiceberg_catalog()
         (folder / "tidemark.toml").write_text(CONFIG)
 
-    def deploy(self, source: Path, binaries: Path) -> None:
-        self.emulator.deploy(source, binaries, CONFIG, **PARAMETERS)
-        self._stream = self.resources()["Stream"]
+    def deploy(self, project: Path, config: str = CONFIG) -> None:
+        """`project` is a release's AWS archive, unpacked."""
+        (project / "config/tidemark.toml").write_text(config)
+        self.emulator.deploy(project, **PARAMETERS)
+
+    @cached_property
+    def _stream(self) -> str:
+        return self.resources()["Stream"]
+
+    def functions(self) -> dict[str, tuple[str, list[str]]]:
+        """The code and the layers of each that handles records."""
+        listed = self.emulator.client("lambda").list_functions()["Functions"]
+        return {
+            it["FunctionName"]: (it["CodeSha256"], [layer["Arn"] for layer in it.get("Layers", [])])
+            for it in listed
+            if "-Checker-" not in it["FunctionName"]
+        }
 
     def resources(self) -> dict[str, str]:
         """Their physical ids, by logical id."""

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import shutil
-import socket
 import subprocess
 import sys
 import tomllib
@@ -13,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from release import FUNCTIONS, sam_build
 from standins.binaries import REPOSITORY, Tidemark, binary
 from standins.cloudformation import MAPPING, Stack, owner_of, template
 from standins.credentials import ACCOUNT, REGION, isolated_environment
@@ -21,7 +21,6 @@ from standins.process import installed
 from standins.triggers import seconds_of
 
 FUNCTION = "AWS::Serverless::Function"
-FUNCTIONS = sorted(folder.name for folder in (REPOSITORY / "functions").iterdir())
 STACK = Stack("tidemark", DocumentsTable="documents")
 KEY = f"arn:aws:kms:{REGION}:{ACCOUNT}:key/1"
 STREAM = f"arn:aws:kinesis:{REGION}:{ACCOUNT}:stream/orders"
@@ -29,7 +28,7 @@ OTHERS = [f"{STREAM}-{number}" for number in range(1, 5)]
 SECRET = f"arn:aws:secretsmanager:{REGION}:{ACCOUNT}:secret:prod/tidemark-AbCdEf"
 VPC = {"SubnetIds": "subnet-0a,subnet-0b", "SecurityGroupIds": "sg-0c"}
 START, LATER = "1772323200", "1772409600"
-SCRIPTS = ("scripts/pack-schemas", "scripts/check-freshness")
+SCRIPTS = ("scripts/pack-schemas", "scripts/compile")
 OPTIONS = [
     {"ExistingStreamArn": STREAM},
     {"ExistingBucket": "ours", "ExistingBucketPrefix": "data/lake"},
@@ -307,7 +306,7 @@ def test_a_secret_comes_from_secrets_manager_or_from_its_hidden_parameter(parame
     def value(plain="", arn=""):
         given = {parameter: plain, f"{parameter}Arn": arn}
         stack = Stack("tidemark", DocumentsTable="documents", **given)
-        functions = stack.of_type(FUNCTION).values()
+        functions = [it for name, it in stack.of_type(FUNCTION).items() if name != "Checker"]
         [value] = {it["Environment"]["Variables"].get(variable) for it in functions} - {None}
         return value
 
@@ -364,51 +363,18 @@ def test_the_guided_questions_give_the_default_stack_by_enter_and_three_times_no
     assert all(guided.properties(it) == default.properties(it) for it in default.resources)
 
 
-def compile_with(folder, config, overrides):
-    """The Makefile's first step, with `true` for the compiler."""
-    checkout(folder, {"template.yaml": "Architectures: [arm64]", "tidemark.toml": config})
-    samconfig = read("samconfig.toml").replace('"Freshness=60s"', overrides)
-    (folder / "samconfig.toml").write_text(samconfig)
-    (folder / "cargo").symlink_to(shutil.which("true"))
-    path = os.pathsep.join([str(folder), str(Path(sys.executable).parent), os.environ["PATH"]])
-    return subprocess.run(["make"], cwd=folder, env={"PATH": path}, capture_output=True, text=True)
-
-
-@pytest.mark.parametrize(
-    ("config", "overrides", "advice"),
-    [
-        ("freshness = '10s'", '"Freshness=60s"', "10s"),
-        ("\ufefffreshness = ' 45 Seconds'\r\n", '"A=1 Freshness=60s"', "30s"),
-        ("freshness = 'PT1M30S'", """'A="" Freshness="2m" BatchWindowSeconds="-1"'""", "60s"),
-        ("freshness = '00:00:20'", '["A=1", "Freshness=60s"]', "15s"),
-        ("freshness = '500ms'", '{Freshness = "10s"}', "5s"),
-        ("[[table]]\nfreshness = '0.25m'", '"ParameterKey=Freshness,ParameterValue=60s"', "15s"),
-        ("", '"Freshness=5m"', "60s"),
-    ],
-)
-def test_a_freshness_shorter_than_the_parameter_gets_a_warning(tmp_path, config, overrides, advice):
-    result = compile_with(tmp_path, config, overrides)
-    assert result.returncode == 0 and f"Set Freshness={advice} " in result.stderr
-
-
-@pytest.mark.parametrize(
-    ("config", "overrides"),
-    [
-        (read("tidemark.toml"), '"Freshness=60s"'),
-        ("freshness = '1h'", '"Freshness=60s"'),
-        ("freshness = '1s'", '"Freshness=5s"'),
-        ("[[table]]\nfreshness = '5 min'", '"Freshness=5m"'),
-        ("freshness = '10s'", '"Freshness=60s BatchWindowSeconds=2"'),
-        ("freshness = '10s'", '"SearchTarget=off"'),
-        (
-            "freshness = '10s'",
-            '"Freshness=60s"\n[prod.deploy.parameters]\nparameter_overrides = "Freshness=10s"',
-        ),
-    ],
-)
-def test_a_batch_window_that_fits_or_is_chosen_elsewhere_passes(tmp_path, config, overrides):
-    result = compile_with(tmp_path, config, overrides)
-    assert (result.returncode, result.stderr) == (0, "")
+def test_no_function_gets_a_config_before_the_checker_has_passed_it():
+    for name, function in STACK.of_type(FUNCTION).items():
+        assert function["Layers"] == [STACK.ref("ConfigLayer")]
+        assert name == "Checker" or STACK.resources[name]["DependsOn"] == "ConfigCheck"
+    assert STACK.ref("ConfigLayer") in STACK.properties("ConfigCheck")["RunsAgainFor"]
+    for secret in (
+        {"RedactionSecret": "a"},
+        {"RedactionSecretArn": SECRET},
+        {"CatalogSecret": "a"},
+    ):
+        other = Stack("tidemark", DocumentsTable="documents", **secret)
+        assert other.properties("ConfigCheck") != STACK.properties("ConfigCheck")
 
 
 @pytest.mark.parametrize(
@@ -454,45 +420,34 @@ def test_the_manual_lists_every_parameter_and_output():
     assert [name for name in names if f"`{name}`" not in manual] == []
 
 
-@pytest.mark.parametrize(("architecture", "flag"), [("x86_64", "--x86-64"), ("arm64", "--arm64")])
-def test_sam_build_packs_the_templates_architecture_with_the_config(tmp_path, architecture, flag):
-    """A script stands in for the compiler, and writes its arguments as each binary."""
+@pytest.mark.parametrize(("architecture", "machine"), [("x86_64", "x86_64"), ("arm64", "aarch64")])
+def test_sam_build_packs_the_templates_architecture_and_the_config(tmp_path, architecture, machine):
+    """A script stands in for the compiler, and writes its target as each binary."""
     text = read("template.yaml").replace("[x86_64]", f"[{architecture}]")
     schemas = SCHEMAS if architecture == "x86_64" else {}
     config = WITH_SCHEMAS if schemas else "# prod"
-    checkout(tmp_path, {"template.yaml": text, "prod.toml": config, **SCHEMAS})
+    sources = {f"functions/{name}/Cargo.toml": "" for name in FUNCTIONS}
+    checkout(tmp_path, {"template.yaml": text, "prod.toml": config, **sources, **SCHEMAS})
     (tmp_path / "cargo").write_text(
         f"#!/bin/sh\nfor f in {' '.join(FUNCTIONS)}; do\n"
-        '  mkdir -p "$6/$f" && echo "$f $*" >"$6/$f/bootstrap"\ndone\n'
+        '  mkdir -p "$9/$f" && echo "$f $7" >"$9/$f/bootstrap"\ndone\n'
     )
     (tmp_path / "cargo").chmod(0o755)
-    environment = isolated_environment() | {
-        "HOME": str(tmp_path),
-        "PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}",
-        "SAM_CLI_TELEMETRY": "0",
-        "TIDEMARK_CONFIG": "prod.toml",
-    }
-    # A build needs no service, so the endpoint is a port of ours that refuses connections.
-    with socket.socket() as refusing:
-        refusing.bind(("127.0.0.1", 0))
-        environment["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{refusing.getsockname()[1]}"
-        build = [installed("sam/bin/sam"), "build"]
-        subprocess.run(build, cwd=tmp_path, env=environment, check=True)
+    (tmp_path / "cargo-lambda").symlink_to("cargo")
+    path = f"{tmp_path}{os.pathsep}{os.environ['PATH']}"
+    sam_build(tmp_path, PATH=path, TIDEMARK_CONFIG="prod.toml")
     for function in STACK.of_type(FUNCTION):
         name, package = owner_of(function).lower(), tmp_path / ".aws-sam/build" / function
-        assert contents(package) == {
-            "bootstrap": f"{name} lambda build --release {flag} --lambda-dir .aws-sam/lambda\n",
-            "tidemark.toml": config,
-            **schemas,
-        }
+        assert contents(package) == {"bootstrap": f"{name} {machine}-unknown-linux-gnu.2.28\n"}
+    assert contents(tmp_path / ".aws-sam/build/ConfigLayer") == {"tidemark.toml": config, **schemas}
 
 
 def pack(folder):
-    """The Makefile's step for one function, whose binary is there, and a config in `prod`."""
-    checkout(folder, {"template.yaml": "", ".aws-sam/lambda/writer/bootstrap": ""})
+    """The Makefile's step for the layer, with a config in `prod`."""
+    checkout(folder, {"template.yaml": ""})
     (folder / "package").mkdir()
     variables = ["TIDEMARK_CONFIG=prod/tidemark.toml", "ARTIFACTS_DIR=package"]
-    command = ["make", "--assume-old=functions", "build-Writer", *variables]
+    command = ["make", "build-ConfigLayer", *variables]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
 
@@ -500,7 +455,7 @@ def test_a_package_has_all_the_schema_files_that_its_config_needs(tmp_path):
     files = {"tidemark.toml": WITH_SCHEMAS, "unused.avsc": "{}", **SCHEMAS}
     checkout(tmp_path / "prod", files)
     assert pack(tmp_path).returncode == 0
-    assert contents(tmp_path / "package").keys() == {"bootstrap", "tidemark.toml", *SCHEMAS}
+    assert contents(tmp_path / "package").keys() == {"tidemark.toml", *SCHEMAS}
     Tidemark(tmp_path / "package").run("check")
 
 

@@ -140,6 +140,8 @@ class Stack:
                 return str(self.properties(resource)["Value"])
             case [resource, "QueueName" | "CollectionEndpoint"]:
                 return self.physical_name(resource)
+            case ["ConfigCheck", "Result"]:
+                return "passed"
             case [resource, "FunctionUrl"]:
                 return self.physical_name(resource.removesuffix("Url"))
         raise KeyError(path)

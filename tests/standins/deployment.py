@@ -34,6 +34,8 @@ class Deployment:
             self.functions = {
                 name: Function(self.stack, name, self.services, self.config)
                 for name in self.stack.of_type("AWS::Serverless::Function")
+                # Only CloudFormation calls it.
+                if name != "Checker"
             }
             for function in self.functions.values():
                 running.callback(function.close)

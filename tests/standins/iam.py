@@ -43,7 +43,7 @@ def _by_iam(stack: Stack, role: str) -> set[Permission]:
     own = stack.properties(role)
     managed = stack.of_type("AWS::IAM::ManagedPolicy").items()
     attached = stack.of_type("AWS::IAM::Policy").values()
-    policies = own["Policies"] + [it for it in attached if stack.ref(role) in it["Roles"]]
+    policies = own.get("Policies", []) + [it for it in attached if stack.ref(role) in it["Roles"]]
     policies += [it for name, it in managed if stack.ref(name) in own["ManagedPolicyArns"]]
     statements = [it for policy in policies for it in policy["PolicyDocument"]["Statement"]]
     if any(statement["Effect"] != "Allow" for statement in statements):

@@ -95,7 +95,7 @@ class Function:
         variables |= {
             "AWS_ENDPOINT_URL": front.url,
             "AWS_LAMBDA_FUNCTION_MEMORY_SIZE": str(self.properties["MemorySize"]),
-            # In place of the copy that the Makefile puts beside the binary.
+            # In place of the layer's copy.
             "TIDEMARK_CONFIG": str(self._config),
         }
         if "TIDEMARK_SEARCH_ENDPOINT" in variables:

@@ -1,7 +1,5 @@
 """MiniStack, an emulator of AWS that has CloudFormation and Lambda, and `sam deploy` on it."""
 
-import shlex
-import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -12,29 +10,7 @@ from pyiceberg.catalog.glue import GlueCatalog
 from standins.credentials import ACCOUNT, boto_client, isolated_environment, pyiceberg_storage
 from standins.process import ServerProcess, installed
 
-#: The binary that the Makefile packs, by the function's logical id.
-BINARIES = {
-    "Writer": "writer",
-    "Committer": "committer",
-    "TableWorker": "committer",
-    "Maintainer": "maintainer",
-    "Views": "views",
-}
-
-
-def bootstrap(binaries: Path) -> str:
-    """One package for every function, so that the template needs no `sam build` and no edit.
-
-    It runs each binary where it lies, since a debug build is too large to zip in good time.
-    """
-    cases = "".join(
-        f"*-{function}-*) exec {shlex.quote(str(binaries / name))} ;;\n"
-        for function, name in BINARIES.items()
-    )
-    return (
-        '#!/bin/sh\nexport TIDEMARK_CONFIG="$LAMBDA_TASK_ROOT/tidemark.toml"\n'
-        f"case $AWS_LAMBDA_FUNCTION_NAME in\n{cases}esac\nexit 1\n"
-    )
+WITH_LAYERS = Path(__file__).with_name("ministack_with_layers.py")
 
 
 class MiniStack(ServerProcess):
@@ -52,7 +28,9 @@ class MiniStack(ServerProcess):
             "DOCKER_HOST": f"unix://{folder}/no-docker",
             "TMPDIR": str(folder),
         }
-        return {"args": [installed("ministack/bin/ministack")], "env": self.environment | settings}
+        # With -P, this file does not pass for the package of the same name.
+        arguments = [installed("ministack/bin/python"), "-P", WITH_LAYERS]
+        return {"args": arguments, "env": self.environment | settings}
 
     def __exit__(self, *error: object) -> None:
         if any(error):
@@ -71,19 +49,14 @@ class MiniStack(ServerProcess):
     def pyiceberg_catalog(self) -> GlueCatalog:
         return GlueCatalog("glue", self.client("glue"), **pyiceberg_storage(self.url))
 
-    def deploy(self, source: Path, binaries: Path, config: str, **parameters: object) -> None:
-        """Makes or updates the stack from the template.yaml and samconfig.toml in `source`."""
+    def deploy(self, project: Path, **parameters: object) -> None:
+        """Makes or updates the stack from the template.yaml and samconfig.toml in `project`."""
         with tempfile.TemporaryDirectory(prefix="tidemark-") as home:
-            project = Path(home) / "project"
-            project.mkdir()
-            for name in ("template.yaml", "samconfig.toml"):
-                shutil.copy(source / name, project)
-            (project / "tidemark.toml").write_text(config)
-            (project / "bootstrap").write_text(bootstrap(binaries))
-            (project / "bootstrap").chmod(0o755)
             overrides = [f"{name}={value}" for name, value in parameters.items()]
             options = ["--no-confirm-changeset", "--parameter-overrides", *overrides]
             settings = {"HOME": home, "SAM_CLI_TELEMETRY": "0", "SAM_CLI_POLL_DELAY": "0.5"}
+            # No compiler, and no make.
+            settings["PATH"] = ""
             result = subprocess.run(
                 [str(installed("sam/bin/sam")), "deploy", *options],
                 cwd=project,
