@@ -561,6 +561,7 @@ Resources:
     Properties:
       LayerName: !Sub ${AWS::StackName}-config
       Description: tidemark.toml and its schema files
+      RetentionPolicy: Delete
       ContentUri: .
 
   # The other functions depend on this, so they never get a config that it has refused.
@@ -570,12 +571,16 @@ Resources:
       ServiceToken: !GetAtt Checker.Arn
       ServiceTimeout: 300
       GlueDatabases: !If [HasCatalogPolicy, !Ref AWS::NoValue, !Sub "${GlueDatabase},${OtherGlueDatabases}"]
+      StreamArns: !GetAtt StreamArns.Value
       BatchWindowSeconds: !If [ChoosesBatchWindow, !FindInMap [ByFreshness, !Ref Freshness, Window], !Ref BatchWindowSeconds]
       SearchTarget: !Ref SearchTarget
       DocumentsTable: !If [HasLoader, !Sub "${GlueDatabase}.${DocumentsTable}", !Ref AWS::NoValue]
       # The check runs again only when a property changes.
       RunsAgainFor:
         - !Ref ConfigLayer
+        - release 0.1.0
+        - !Ref SubnetIds
+        - !Ref SecurityGroupIds
         - !If [LacksRedactionSecret, without, with]
         - !If [LacksCatalogSecret, without, with]
   Checker:

@@ -42,13 +42,17 @@ locals {
   functions = fileset(local.release, "functions/*.zip")
   s3_host   = trimprefix(aws_s3_bucket.packages.bucket_regional_domain_name, "${aws_s3_bucket.packages.bucket}.")
 
+  # The provider takes a new template for deployed even if the update was rolled back, but it reads
+  # the parameters from the stack. So one more parameter says which template that has.
+  local_template = replace(file("${local.release}/template.yaml"), "\nParameters:\n", "\nParameters:\n  TemplateDigest: {Type: String}\n")
+
   # The template's lines that name local files, and what takes their place.
   uploaded = merge(
     { for file, object in aws_s3_object.function : "CodeUri: ${file}" => "CodeUri: {Bucket: ${object.bucket}, Key: ${object.key}, Version: '${object.version_id}'}" },
     { "ContentUri: config" = "ContentUri: {Bucket: ${aws_s3_object.config.bucket}, Key: ${aws_s3_object.config.key}, Version: '${aws_s3_object.config.version_id}'}" },
   )
   template = join("\n", [
-    for line in split("\n", file("${local.release}/template.yaml")) :
+    for line in split("\n", local.local_template) :
     try(replace(line, trimspace(line), local.uploaded[trimspace(line)]), line)
   ])
 }
@@ -98,7 +102,7 @@ resource "aws_s3_object" "config" {
   source_hash = data.archive_file.config.output_md5
 }
 
-# The key names the content, since the stack is updated only when the template's address changes.
+# The key names the content, so that a plan shows a new template.
 resource "aws_s3_object" "template" {
   bucket  = aws_s3_bucket_versioning.packages.bucket
   key     = "templates/${md5(local.template)}.yaml"
@@ -109,6 +113,13 @@ resource "aws_cloudformation_stack" "tidemark" {
   name         = var.name
   template_url = "https://${local.s3_host}/${aws_s3_object.template.bucket}/${aws_s3_object.template.key}"
   capabilities = ["CAPABILITY_AUTO_EXPAND", "CAPABILITY_IAM"]
-  parameters   = local.parameters
+  parameters   = merge(local.parameters, { TemplateDigest = md5(local.template) })
   tags         = var.tags
+
+  # A search collection, or the functions' network interfaces, can take most of the usual half hour.
+  timeouts {
+    create = "60m"
+    update = "60m"
+    delete = "60m"
+  }
 }

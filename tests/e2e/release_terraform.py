@@ -73,10 +73,10 @@ def test_the_module_makes_the_stack_changes_its_config_and_destroys_it(tmp_path:
         assert outputs["config_check"].startswith("passed") and outputs["search_url"] is None
 
         before, misspelt = stack.functions(), CONFIG.replace("event_time", "event_tmie")
-        assert "event_tmie" in tofu("apply", "-auto-approve", config=misspelt, status=1)
+        # Twice, since a refused config must not count as deployed.
+        for _ in range(2):
+            assert "event_tmie" in tofu("apply", "-auto-approve", config=misspelt, status=1)
         assert stack.functions() == before
-        # The refused config must not count as deployed.
-        tofu("plan", "-detailed-exitcode", config=misspelt, status=2)
 
         tofu("apply", "-auto-approve", config=CONFIG + '[[table]]\nname = "support.copies"')
         stack.send()

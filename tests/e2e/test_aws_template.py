@@ -368,12 +368,9 @@ def test_no_function_gets_a_config_before_the_checker_has_passed_it():
         assert function["Layers"] == [STACK.ref("ConfigLayer")]
         assert name == "Checker" or STACK.resources[name]["DependsOn"] == "ConfigCheck"
     assert STACK.ref("ConfigLayer") in STACK.properties("ConfigCheck")["RunsAgainFor"]
-    for secret in (
-        {"RedactionSecret": "a"},
-        {"RedactionSecretArn": SECRET},
-        {"CatalogSecret": "a"},
-    ):
-        other = Stack("tidemark", DocumentsTable="documents", **secret)
+    secrets = [{"RedactionSecret": "a"}, {"RedactionSecretArn": SECRET}, {"CatalogSecret": "a"}]
+    for change in [*secrets, VPC, {"OtherStreamArns": STREAM}]:
+        other = Stack("tidemark", DocumentsTable="documents", **change)
         assert other.properties("ConfigCheck") != STACK.properties("ConfigCheck")
 
 

@@ -60,7 +60,7 @@ def answer(folder, config, event=None, status=200, **parameters):
         ("[[table]]\nname = 'kb.a'", {"CatalogPolicyArn": f"arn:aws:iam::{ACCOUNT}:policy/p"}),
         (f"[[catalog]]\nname = 'c'\ntype = 'glue'\nid = '{ACCOUNT}'\n[[table]]\nname = 'k.a'", {}),
         (INDEX + "model = 'Xenova/all-MiniLM-L6-v2'", {"SearchTarget": "off"}),
-        ("", {"DocumentsTable": "documents"}),
+        (TABLE + "[[table]]\nname = 'kb.a'\nstream = 'drained'\nformat = 'parquet'", {}),
         # Only the lake knows whether these tables and columns are there.
         (VIEW + "sql = 'select count(*) as n from support.other'", {}),
         (
@@ -84,6 +84,8 @@ def test_a_config_that_the_functions_can_run_passes(tmp_path, config, parameters
         (TABLE + "event_tmie = 'at'", {}, "event_tmie"),
         (TABLE + "transform = 'selct(.a)'", {}, "selct"),
         (TABLE + "schema_file = 'a.avsc'", {}, "a.avsc"),
+        (TABLE + "format = 'csv'", {}, "header"),
+        (TABLE + "format = 'parquet'", {}, "arquet"),
         (HASHING, {}, "TIDEMARK_REDACT_SECRET"),
         (HASHING, {"RedactionSecret": "no-secret"}, "TIDEMARK_REDACT_SECRET"),
         ("[[table]]\nname = 'shop.orders'", {}, "set the parameter GlueDatabase to shop"),
@@ -102,15 +104,17 @@ def test_a_config_that_would_stop_a_function_fails_with_why(tmp_path, config, pa
 
 
 @pytest.mark.parametrize(
-    ("config", "parameters", "times"),
+    ("config", "parameters", "doubt"),
     [
         (f"freshness = '10s'\n{TABLE}", {}, "25s, which is too long for a freshness of 10s"),
         (TABLE + "freshness = '2m'", {"BatchWindowSeconds": 61}, "1m 1s, which"),
+        (TABLE + "stream = 'ordres'", {}, "no [[table]] reads the stream tidemark-stream,"),
+        ("", {"DocumentsTable": "documents"}, "no [[table]] reads the stream"),
     ],
 )
-def test_a_batch_window_that_misses_the_freshness_is_named(tmp_path, config, parameters, times):
+def test_a_late_batch_window_and_an_unread_stream_are_named(tmp_path, config, parameters, doubt):
     reply = answer(tmp_path, config, **parameters)
-    assert reply["Status"] == "SUCCESS" and times in reply["Data"]["Result"]
+    assert reply["Status"] == "SUCCESS" and doubt in reply["Data"]["Result"]
 
 
 def test_each_freshness_parameter_fits_the_freshness_of_its_name(tmp_path):
@@ -119,12 +123,16 @@ def test_each_freshness_parameter_fits_the_freshness_of_its_name(tmp_path):
         assert reply["Data"] == {"Result": "passed"}
 
 
-def test_a_stack_with_a_bad_config_can_be_deleted_and_an_update_replaces_nothing(tmp_path):
+def test_a_stack_with_a_bad_config_can_be_deleted(tmp_path):
     deletion = {"RequestType": "Delete", "PhysicalResourceId": "it", "ResourceProperties": {}}
     reply = answer(tmp_path, "[", deletion)
     assert (reply["Status"], reply["PhysicalResourceId"]) == ("SUCCESS", "it")
-    reply = answer(tmp_path, "[", {"RequestType": "Update", "PhysicalResourceId": "it"})
-    assert (reply["Status"], reply["PhysicalResourceId"]) == ("FAILED", "it")
+
+
+def test_only_a_refused_update_has_a_new_id_for_the_rollback_to_delete(tmp_path):
+    update = {"RequestType": "Update", "PhysicalResourceId": "it"}
+    assert answer(tmp_path, TABLE, update)["PhysicalResourceId"] == "it"
+    assert answer(tmp_path, "[", update)["PhysicalResourceId"] != "it"
 
 
 def test_an_answer_that_is_not_taken_fails_the_run_and_its_address_stays_secret(tmp_path):

@@ -1,11 +1,12 @@
 //! Prepares the config as each function does when it starts.
 //!
-//! It never reads the lake. A rollback checks the earlier config again, and a stack whose rollback
-//! fails is stuck, so the same config must always get the same answer.
+//! It never reads the lake. A rollback may check the earlier config again, and a stack whose
+//! rollback fails is stuck, so the same config must always get the same answer.
 
 use std::sync::Arc;
 
 use tidemark_config::{Config, SchemaMode};
+use tidemark_formats::Formats;
 use tidemark_loader::Loader;
 use tidemark_ports::Result;
 use tidemark_views::Views;
@@ -17,7 +18,10 @@ use crate::stack::Stack;
 pub async fn check(config: Arc<Config>, stack: &Stack) -> Result<String> {
     stack.admit(&config)?;
     if !config.tables.is_empty() {
-        Writer::new(empty_lake(), config.clone(), Secret::from_env())?.check_formats()?;
+        Writer::new(empty_lake(), config.clone(), Secret::from_env())?;
+    }
+    for stream in stack.streams() {
+        Formats::for_source(&config, Some(stream))?.bare()?;
     }
     if let Some(table) = stack.documents_table.clone() {
         Loader::new(empty_lake(), &config, table, Secret::from_env())?;
@@ -27,7 +31,8 @@ pub async fn check(config: Arc<Config>, stack: &Stack) -> Result<String> {
         checked.map_err(|error| error.about(format!("[[index]] {}", index.name)))?;
     }
     check_views(&config).await?;
-    Ok(stack.doubt(&config).map_or("passed".to_owned(), |doubt| format!("passed, but {doubt}")))
+    let doubts = stack.doubts(&config).join("; and ");
+    Ok(if doubts.is_empty() { "passed".to_owned() } else { format!("passed, but {doubts}") })
 }
 
 async fn check_views(config: &Config) -> Result<()> {

@@ -11,6 +11,8 @@ use tidemark_ports::{Error, Result, TableName};
 pub struct Stack {
     /// With commas between them. It is absent if a policy of the user's may allow others.
     glue_databases: Option<String>,
+    /// With spaces between them.
+    stream_arns: String,
     batch_window_seconds: String,
     search_target: String,
     pub documents_table: Option<TableName>,
@@ -21,6 +23,10 @@ impl Stack {
         self.search_target != "off"
     }
 
+    pub fn streams(&self) -> impl Iterator<Item = &str> {
+        self.stream_arns.split(' ').filter_map(|arn| Some(arn.rsplit_once('/')?.1))
+    }
+
     pub fn admit(&self, config: &Config) -> Result<()> {
         let is_empty =
             config.tables.is_empty() && config.views.is_empty() && config.indexes.is_empty();
@@ -29,7 +35,8 @@ impl Stack {
         }
         let allowed = self.glue_databases.as_ref().filter(|_| config.catalogs.is_empty());
         let Some(allowed) = allowed else { return Ok(()) };
-        match written_databases(config).find(|name| !allowed.split(',').any(|it| it == name)) {
+        match self.written_databases(config).find(|name| !allowed.split(',').any(|it| it == *name))
+        {
             Some(name) => Err(Error::config(format!(
                 "the config writes to the database {name}, which the functions may not use; set \
                  the parameter GlueDatabase to {name}, or add it to OtherGlueDatabases"
@@ -38,8 +45,16 @@ impl Stack {
         }
     }
 
-    /// What would run, though not as the config asks.
-    pub fn doubt(&self, config: &Config) -> Option<String> {
+    /// What would run, though perhaps not as its user means.
+    pub fn doubts(&self, config: &Config) -> Vec<String> {
+        let is_unread = |stream: &&str| !config.tables.iter().any(|it| it.reads(Some(stream)));
+        let unread = self.streams().filter(is_unread).map(|stream| {
+            format!("no [[table]] reads the stream {stream}, so its records would wait")
+        });
+        unread.chain(self.doubt_of_freshness(config)).collect()
+    }
+
+    fn doubt_of_freshness(&self, config: &Config) -> Option<String> {
         let window = SignedDuration::from_secs_f64(self.batch_window_seconds.parse().ok()?);
         let freshness = config.shortest_freshness();
         (window * 2 > freshness).then(|| {
@@ -49,14 +64,14 @@ impl Stack {
             )
         })
     }
-}
 
-/// Without those that a record's field chooses.
-fn written_databases(config: &Config) -> impl Iterator<Item = String> {
-    let of_tables = config.tables.iter().filter_map(|entry| match entry.name.parts().first()? {
-        NamePart::Text(start) => Some(start.split_once('.')?.0),
-        NamePart::Field(_) => None,
-    });
-    let of_views = config.views.iter().map(|view| view.name.namespace());
-    of_tables.chain(of_views).map(str::to_ascii_lowercase)
+    /// Without those that a record's field chooses, or that only another stream feeds.
+    fn written_databases<'a>(&'a self, config: &'a Config) -> impl Iterator<Item = &'a str> {
+        let fed = config.tables.iter().filter(|it| self.streams().any(|name| it.reads(Some(name))));
+        let of_tables = fed.filter_map(|entry| match entry.name.parts().first()? {
+            NamePart::Text(start) => Some(start.split_once('.')?.0),
+            NamePart::Field(_) => None,
+        });
+        of_tables.chain(config.views.iter().map(|view| view.name.namespace()))
+    }
 }

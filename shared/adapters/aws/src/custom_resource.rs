@@ -49,13 +49,14 @@ impl ResourceRequest {
 
     fn reply(&self, outcome: Result<String>) -> Value {
         let short = |text: String| String::from_iter(text.chars().take(LONGEST_TEXT));
+        // After a failure the id is new. CloudFormation then rolls back by deleting that, which
+        // always succeeds, and not by a second check.
+        let kept_id = self.physical_resource_id.as_ref().filter(|_| outcome.is_ok());
         let mut reply = match outcome.inspect_err(|error| tracing::error!("{error}")) {
             Ok(result) => json!({ "Status": "SUCCESS", "Data": { "Result": short(result) } }),
             Err(error) => json!({ "Status": "FAILED", "Reason": short(error.to_string()) }),
         };
-        // Another id would mean a replacement.
-        let id = self.physical_resource_id.as_ref().unwrap_or(&self.logical_resource_id);
-        reply["PhysicalResourceId"] = json!(id);
+        reply["PhysicalResourceId"] = json!(kept_id.unwrap_or(&self.request_id));
         reply["LogicalResourceId"] = json!(self.logical_resource_id);
         reply["RequestId"] = json!(self.request_id);
         reply["StackId"] = json!(self.stack_id);
