@@ -427,7 +427,7 @@ def test_sam_build_packs_the_templates_architecture_and_the_config(tmp_path, arc
     checkout(tmp_path, {"template.yaml": text, "prod.toml": config, **sources, **SCHEMAS})
     (tmp_path / "cargo").write_text(
         f"#!/bin/sh\nfor f in {' '.join(FUNCTIONS)}; do\n"
-        '  mkdir -p "$9/$f" && echo "$f $7" >"$9/$f/bootstrap"\ndone\n'
+        '  mkdir -p "$8/$f" && echo "$f $6" >"$8/$f/bootstrap"\ndone\n'
     )
     (tmp_path / "cargo").chmod(0o755)
     (tmp_path / "cargo-lambda").symlink_to("cargo")
