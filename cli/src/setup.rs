@@ -22,7 +22,7 @@ pub struct Setup {
     #[command(flatten)]
     pub config_file: ConfigFile,
     /// A folder, or s3://BUCKET[/PREFIX] for S3, with Glue or a [[catalog]]
-    #[arg(long, global = true, value_name = "DIR", default_value = "lake")]
+    #[arg(long, global = true, value_name = "DIR", default_value = "lake", value_parser = parse_lake)]
     lake: String,
     /// The config's [[catalog]] to use [default: the first for an s3:// lake; SQLite for a folder]
     #[arg(long, global = true, value_name = "NAME")]
@@ -35,6 +35,14 @@ pub struct Setup {
     json: bool,
     #[command(flatten)]
     pub rules: RuleFlags,
+}
+
+/// A shell gives an empty value for a variable that is not set.
+fn parse_lake(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() {
+        return Err("it is empty; set the variable that you gave, or write . for this folder");
+    }
+    Ok(text.to_owned())
 }
 
 impl Setup {

@@ -56,6 +56,7 @@ class EmulatedStack:
 
     def deploy(self, project: Path, config: str = CONFIG) -> None:
         """`project` is a release's AWS archive, unpacked."""
+        (project / "config").mkdir(exist_ok=True)
         (project / "config/tidemark.toml").write_text(config)
         self.emulator.deploy(project, **PARAMETERS)
 

@@ -59,7 +59,6 @@ def answer(folder, config, event=None, status=200, **parameters):
         ("[[table]]\nname = 'db_${region}.a'", {}),
         ("[[table]]\nname = 'kb.a'", {"CatalogPolicyArn": f"arn:aws:iam::{ACCOUNT}:policy/p"}),
         (f"[[catalog]]\nname = 'c'\ntype = 'glue'\nid = '{ACCOUNT}'\n[[table]]\nname = 'k.a'", {}),
-        (INDEX + "model = 'Xenova/all-MiniLM-L6-v2'", {"SearchTarget": "off"}),
         (TABLE + "[[table]]\nname = 'kb.a'\nstream = 'drained'\nformat = 'parquet'", {}),
         # Only the lake knows whether these tables and columns are there.
         (VIEW + "sql = 'select count(*) as n from support.other'", {}),
@@ -88,7 +87,7 @@ def test_a_config_that_the_functions_can_run_passes(tmp_path, config, parameters
         (TABLE + "format = 'parquet'", {}, "arquet"),
         (HASHING, {}, "TIDEMARK_REDACT_SECRET"),
         (HASHING, {"RedactionSecret": "no-secret"}, "TIDEMARK_REDACT_SECRET"),
-        ("[[table]]\nname = 'shop.orders'", {}, "set the parameter GlueDatabase to shop"),
+        ("[[table]]\nname = 'shop.orders'", {}, "the database shop, which the functions may not"),
         ("[[table]]\nname = 'sup.${kind}'", {}, "the database sup,"),
         (VIEW.replace("support.b", "kb.b") + "sql = 'select 1 as n from support.a'", {}, "kb,"),
         (VIEW + "sql = 'select cuont(*) as n from support.a'", {}, "cuont"),
@@ -108,11 +107,12 @@ def test_a_config_that_would_stop_a_function_fails_with_why(tmp_path, config, pa
     [
         (f"freshness = '10s'\n{TABLE}", {}, "25s, which is too long for a freshness of 10s"),
         (TABLE + "freshness = '2m'", {"BatchWindowSeconds": 61}, "1m 1s, which"),
+        (INDEX + "model = 'a/b'", {"SearchTarget": "off"}, "the index a is not built"),
         (TABLE + "stream = 'ordres'", {}, "no [[table]] reads the stream tidemark-stream,"),
         ("", {"DocumentsTable": "documents"}, "no [[table]] reads the stream"),
     ],
 )
-def test_a_late_batch_window_and_an_unread_stream_are_named(tmp_path, config, parameters, doubt):
+def test_what_would_run_but_not_as_meant_is_named(tmp_path, config, parameters, doubt):
     reply = answer(tmp_path, config, **parameters)
     assert reply["Status"] == "SUCCESS" and doubt in reply["Data"]["Result"]
 

@@ -57,3 +57,11 @@ def test_a_percent_sign_is_taken_literally_by_another_engine_too(aws, tmp_path, 
 
     ingest(Tidemark(tmp_path, aws.environment(), f"s3://{bucket}/{name}"), f"{bucket}.t")
     assert aws.pyiceberg_catalog().load_table(f"{bucket}.t").scan().to_arrow().num_rows == 1
+
+
+@pytest.mark.parametrize("unset", ["", " "])
+def test_a_lake_from_a_variable_that_is_not_set_is_refused(tidemark, unset):
+    for command in (["check"], ["ingest", "-", "--table", "a.b"]):
+        said = tidemark.run(*command, "--lake", unset, stdin="{}", status=2).stderr
+        assert "--lake" in said and "it is empty" in said
+    assert list(tidemark.folder.iterdir()) == []

@@ -65,6 +65,8 @@ def test_the_template_differs_from_the_sources_only_in_where_the_code_is(dist, t
         [entry] = zipfile.ZipFile(folder / package).infolist()
         assert (entry.filename, entry.external_attr >> 16) == ("bootstrap", 0o100755)
 
+    assert not (folder / "config").exists(), "an upgrade could deploy the sample"
+    shutil.copytree(folder / "examples/config", folder / "config")
     # Out of habit. It must need no compiler either.
     sam_build(folder, PATH="")
 

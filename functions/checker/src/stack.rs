@@ -38,8 +38,8 @@ impl Stack {
         match self.written_databases(config).find(|name| !allowed.split(',').any(|it| it == *name))
         {
             Some(name) => Err(Error::config(format!(
-                "the config writes to the database {name}, which the functions may not use; set \
-                 the parameter GlueDatabase to {name}, or add it to OtherGlueDatabases"
+                "the config writes to the database {name}, which the functions may not use; add \
+                 it to the parameter OtherGlueDatabases or, for a new stack, make it GlueDatabase"
             ))),
             None => Ok(()),
         }
@@ -51,7 +51,10 @@ impl Stack {
         let unread = self.streams().filter(is_unread).map(|stream| {
             format!("no [[table]] reads the stream {stream}, so its records would wait")
         });
-        unread.chain(self.doubt_of_freshness(config)).collect()
+        let unbuilt = config.indexes.iter().filter(|_| !self.has_search()).map(|index| {
+            format!("the index {} is not built, since SearchTarget is off", index.name)
+        });
+        unread.chain(unbuilt).chain(self.doubt_of_freshness(config)).collect()
     }
 
     fn doubt_of_freshness(&self, config: &Config) -> Option<String> {
