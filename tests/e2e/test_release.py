@@ -86,11 +86,11 @@ def refusal(*arguments):
     return result.stderr
 
 
-def test_a_writer_that_has_grown_too_large_stops_the_release(tmp_path):
+def test_a_function_that_has_grown_too_large_stops_the_release(tmp_path):
     binaries = launchers(tmp_path / "binaries")
-    (binaries / "writer/bootstrap").write_bytes(Random(0).randbytes(10_000_000))
+    (binaries / "checker/bootstrap").write_bytes(Random(0).randbytes(50_000_000))
     said = refusal("x86_64", "--binaries", binaries, "--output", tmp_path / "dist")
-    assert "writer.zip has" in said and "may have 10,000,000" in said
+    assert "checker.zip has" in said and "may have 50,000,000" in said
     assert not (tmp_path / "dist/SHA256SUMS").exists()
 
 
