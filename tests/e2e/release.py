@@ -9,7 +9,7 @@ import tarfile
 import zipfile
 from pathlib import Path
 
-from standins.binaries import REPOSITORY, binary
+from standins.binaries import REPOSITORY, binary, debug_folder
 from standins.credentials import isolated_environment
 from standins.process import installed
 
@@ -58,6 +58,9 @@ def unpack_binaries(dist: Path, folder: Path) -> None:
     for package in unpack(dist, "aws", folder).glob("functions/*.zip"):
         (folder / package.stem).write_bytes(zipfile.ZipFile(package).read("bootstrap"))
         (folder / package.stem).chmod(0o755)
+    # The tests' own programs do not ship.
+    for name in ("metered", "simulate"):
+        (folder / name).symlink_to(debug_folder() / name)
 
 
 if __name__ == "__main__":

@@ -14,14 +14,14 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 
 
 @cache
-def _debug_folder() -> Path:
+def debug_folder() -> Path:
     command = ["cargo", "metadata", "--format-version=1", "--no-deps"]
     metadata = json.loads(subprocess.check_output(command, cwd=REPOSITORY))
     return Path(metadata["target_directory"]) / "debug"
 
 
 def binary(name: str) -> Path:
-    path = Path(os.environ.get("TIDEMARK_BIN_DIR") or _debug_folder()).resolve() / name
+    path = Path(os.environ.get("TIDEMARK_BIN_DIR") or debug_folder()).resolve() / name
     if not path.exists():
         raise FileNotFoundError(f"{path} is missing; run `cargo build --workspace`")
     return path
