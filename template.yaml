@@ -1147,8 +1147,10 @@ Resources:
       Role: !GetAtt MaintainerRole.Arn
       Environment:
         Variables:
-          # glibc then gives large buffers back after use, and a warm process does not grow.
-          MALLOC_MMAP_THRESHOLD_: "131072"
+          # glibc then gives buffers back after use, and keeps no small block that would pin the heap
+          # at the size of the largest compaction so far.
+          MALLOC_MMAP_THRESHOLD_: "32768"
+          GLIBC_TUNABLES: glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0
           TIDEMARK_ABANDONED_BATCHES: !Sub s3://${AbandonedBucket}/aws/lambda/
       # The next tick is the retry.
       EventInvokeConfig:

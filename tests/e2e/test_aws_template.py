@@ -407,7 +407,7 @@ def test_each_variable_is_one_that_the_functions_binary_reads_and_the_manual_lis
     for name, function in stack.of_type(FUNCTION).items():
         code = binary(owner_of(name).lower()).read_bytes()
         variables = function["Environment"]["Variables"]
-        ours = variables.keys() - {"MALLOC_MMAP_THRESHOLD_"}
+        ours = variables.keys() - {"MALLOC_MMAP_THRESHOLD_", "GLIBC_TUNABLES"}
         assert [variable for variable in ours if variable.encode() not in code] == []
         assert [variable for variable in variables if f"`{variable}`" not in manual] == []
 
