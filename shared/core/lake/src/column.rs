@@ -80,6 +80,17 @@ pub fn with_fields(schema: &SchemaRef, more: impl IntoIterator<Item = FieldRef>)
     SchemaRef::new(arrow_schema::Schema::new(fields))
 }
 
+/// A schema in which the chosen columns of text are views.
+pub fn with_views(schema: &SchemaRef, is_chosen: impl Fn(&Field) -> bool) -> SchemaRef {
+    let fields = schema.fields().iter().map(|field| match field.data_type() {
+        DataType::Utf8 if is_chosen(field) => {
+            Field::clone(field).with_data_type(DataType::Utf8View).into()
+        }
+        _ => field.clone(),
+    });
+    SchemaRef::new(arrow_schema::Schema::new(Fields::from_iter(fields)))
+}
+
 /// A batch with more columns after its own.
 pub fn with_columns(
     batch: &RecordBatch,

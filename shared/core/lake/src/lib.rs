@@ -31,7 +31,7 @@ pub use change_capture::{
 };
 pub use column::{
     ARRIVED_AT, JSON_DOC, RESCUED, arrow_field, arrow_schema, column_by_id, field_at, only_fields,
-    retyped_property, with_columns, with_fields,
+    retyped_property, with_columns, with_fields, with_views,
 };
 pub use data_file::{
     Bounds, EncodedFile, FULL_FILE_ENDING, FileEntry, Partition, PartitionRows, Rewriting,

@@ -26,6 +26,7 @@ use crate::join_order::HoldGroups;
 use crate::json_functions;
 use crate::memory::SharedMemory;
 use crate::packed_sort::PackSortKeys;
+use crate::viewed_groups::GroupByViews;
 
 /// Where tables with no catalog in their name are. No `[[catalog]]` can be called this.
 pub(crate) const DEFAULT_CATALOG: &str = "(lake)";
@@ -103,6 +104,7 @@ fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     if let Some(place) = rules.iter().position(|rule| rule.name() == JoinSelection::new().name()) {
         rules.insert(place + 1, Arc::new(HoldGroups));
     }
+    rules.push(Arc::new(GroupByViews));
     rules.push(Arc::new(PackSortKeys));
     rules
 }

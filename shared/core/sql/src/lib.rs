@@ -16,6 +16,7 @@ mod packed_sort;
 mod query;
 mod scan;
 mod types;
+mod viewed_groups;
 
 pub use columns::{Columns, fit};
 pub use engine::Engine;

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures::future::{BoxFuture, try_join_all};
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use parquet::arrow::arrow_reader::{ArrowReaderOptions, RowSelection};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 use parquet::errors::{ParquetError, Result as ParquetResult};
@@ -16,8 +16,8 @@ use roaring::RoaringTreemap;
 use tidemark_ports::{Context, Error, Result};
 
 use super::conform::is_variant;
-use crate::Lake;
 use crate::scan::Implied;
+use crate::{Lake, with_views};
 
 /// One request for this much costs less than two requests for less.
 const CHEAP_BYTES: u64 = 1 << 20;
@@ -69,12 +69,10 @@ impl Implied {
         rows_per_batch: usize,
     ) -> BoxStream<'static, Result<RecordBatch>> {
         let open = async move {
-            let file = file.await?;
+            let mut file = file.await?;
             let doing = format!("reading {}", file.url);
-            let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-            let mut builder = ParquetRecordBatchStreamBuilder::new_with_options(file, options)
-                .await
-                .context(&doing)?;
+            let footer = self.footer_for(&mut file, schema.fields()).await.context(&doing)?;
+            let mut builder = ParquetRecordBatchStreamBuilder::new_with_metadata(file, footer);
             let leaves = self.leaves(builder.schema().fields(), schema.fields(), 0);
             let mask = ProjectionMask::leaves(builder.parquet_schema(), leaves);
             if let Some(positions) = positions {
@@ -89,6 +87,24 @@ impl Implied {
             Ok(batches.map(move |batch| self.conform(&batch.context(&doing)?, &schema)))
         };
         stream::once(open).try_flatten().boxed()
+    }
+
+    /// It has text that is `wanted` as views decoded as such.
+    async fn footer_for(
+        &self,
+        file: &mut StoredFile,
+        wanted: &Fields,
+    ) -> ParquetResult<ArrowReaderMetadata> {
+        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+        let footer = ArrowReaderMetadata::load_async(file, options.clone()).await?;
+        let views =
+            Vec::from_iter(wanted.iter().filter(|it| *it.data_type() == DataType::Utf8View));
+        if views.is_empty() {
+            return Ok(footer);
+        }
+        let schema =
+            with_views(footer.schema(), |own| views.iter().any(|it| self.is_same_field(own, it)));
+        ArrowReaderMetadata::try_new(footer.metadata().clone(), options.with_schema(schema))
     }
 
     /// The file's columns that hold `wanted`, where `in_file` begins at column `first`.

@@ -11,7 +11,7 @@ use tidemark_ports::Result;
 use super::Implied;
 use crate::data_file::ROWS_PER_BATCH;
 use crate::snapshot::files_of_all;
-use crate::{DeleteFiles, Deletes, Lake, LiveFile, Table, arrow_schema};
+use crate::{DeleteFiles, Deletes, Lake, LiveFile, Table, arrow_schema, with_views};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ChangeKind {
@@ -63,18 +63,21 @@ impl Table {
         rows: &FileChange,
         schema: &Schema,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-        self.read_in_batches_of(ROWS_PER_BATCH, lake, rows, schema)
+        self.read_in_batches_of(ROWS_PER_BATCH, lake, rows, schema, &[])
     }
 
+    /// The top-level columns of text that are `viewed` come as Arrow's views.
     pub fn read_in_batches_of(
         &self,
         at_most: usize,
         lake: &Lake,
         rows: &FileChange,
         schema: &Schema,
+        viewed: &[String],
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let implied = Implied::by_table(self, &rows.file, schema)?;
-        rows.read_as(lake, arrow_schema(schema)?, implied, at_most.min(ROWS_PER_BATCH))
+        let schema = with_views(&arrow_schema(schema)?, |field| viewed.contains(field.name()));
+        rows.read_as(lake, schema, implied, at_most.min(ROWS_PER_BATCH))
     }
 
     /// The live rows of a snapshot, oldest first.

@@ -1,9 +1,11 @@
 //! The step of a physical plan that reads the chosen rows.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::stats::Precision;
 use datafusion::common::{DataFusionError, Statistics};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -16,8 +18,8 @@ use datafusion::physical_plan::{
 };
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
-use iceberg::spec::Schema;
-use tidemark_lake::{FileChange, Lake, Table};
+use iceberg::spec::{PrimitiveType, Schema};
+use tidemark_lake::{FileChange, Lake, Table, with_views};
 use tidemark_ports::{Context, Result};
 
 use super::leaves::narrowed;
@@ -36,6 +38,8 @@ pub struct ScanExec {
     /// The files of each partition of the plan.
     shares: Arc<[Vec<FileChange>]>,
     stored: Arc<Schema>,
+    /// The columns of text that it gives as views.
+    viewed: Vec<String>,
     properties: Arc<PlanProperties>,
 }
 
@@ -57,10 +61,23 @@ impl ScanExec {
         Ok(Self {
             lake: lake.clone(),
             table: table.clone(),
-            properties: properties(&stored, shares.len())?,
+            properties: properties(sql_schema(&stored)?, shares.len()),
             shares: shares.into_iter().map(|(_, share)| share).collect(),
             stored: Arc::new(stored),
+            viewed: Vec::new(),
         })
+    }
+
+    /// `None` if none of these columns is stored as text.
+    pub fn viewing(&self, names: &BTreeSet<String>) -> Option<Self> {
+        let viewed = self.stored.as_struct().fields().iter().filter(|field| {
+            names.contains(&field.name)
+                && field.field_type.as_primitive_type() == Some(&PrimitiveType::String)
+        });
+        let viewed = Vec::from_iter(viewed.map(|field| field.name.clone()));
+        let schema = with_views(&self.schema(), |field| viewed.contains(field.name()));
+        let properties = properties(schema, self.shares.len());
+        (!viewed.is_empty()).then(|| Self { viewed, properties, ..self.clone() })
     }
 
     fn read(
@@ -70,7 +87,13 @@ impl ScanExec {
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let (stored, schema) = (self.stored.clone(), self.schema());
         if !schema.fields().is_empty() {
-            let batches = self.table.read_in_batches_of(batch_size, &self.lake, rows, &stored)?;
+            let batches = self.table.read_in_batches_of(
+                batch_size,
+                &self.lake,
+                rows,
+                &stored,
+                &self.viewed,
+            )?;
             return Ok(batches.map(move |it| sql_batch(&it?, stored.as_struct(), &schema)).boxed());
         }
         // With no column to read, the file need not be opened.
@@ -89,13 +112,13 @@ impl ScanExec {
     }
 }
 
-fn properties(stored: &Schema, partitions: usize) -> Result<Arc<PlanProperties>> {
-    Ok(Arc::new(PlanProperties::new(
-        EquivalenceProperties::new(sql_schema(stored)?),
+fn properties(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
+    Arc::new(PlanProperties::new(
+        EquivalenceProperties::new(schema),
         Partitioning::UnknownPartitioning(partitions),
         EmissionType::Incremental,
         Boundedness::Bounded,
-    )))
+    ))
 }
 
 impl ExecutionPlan for ScanExec {
@@ -156,7 +179,7 @@ impl ExecutionPlan for ScanExec {
     ) -> Result<Option<Arc<dyn ExecutionPlan>>, DataFusionError> {
         let exprs = projection.expr().iter().map(|item| &item.expr);
         let Some(stored) = narrowed(&self.stored, exprs) else { return Ok(None) };
-        let properties = properties(&stored, self.shares.len()).map_err(ours)?;
+        let properties = properties(sql_schema(&stored).map_err(ours)?, self.shares.len());
         let scan = Arc::new(Self { stored: Arc::new(stored), properties, ..self.clone() });
         Ok(Some(Arc::new(ProjectionExec::try_new(projection.expr().to_vec(), scan)?)))
     }
@@ -172,7 +195,8 @@ impl fmt::Debug for ScanExec {
             self.files(None).count(),
             self.files(None).map(|rows| rows.positions.len()).sum::<u64>(),
             fields.filter(|field| !field.field_type.is_nested()).count(),
-        )
+        )?;
+        self.viewed.iter().try_for_each(|name| write!(formatter, ", view={name}"))
     }
 }
 

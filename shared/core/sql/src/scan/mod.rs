@@ -22,7 +22,7 @@ use tidemark_ports::{Context, Result};
 use crate::error::ours;
 use crate::sql_schema;
 use choose::Choice;
-use exec::ScanExec;
+pub(crate) use exec::ScanExec;
 use pruning::Pruning;
 
 /// The live rows of a snapshot, in one of the table's schemas. Nothing is read until a plan runs.
