@@ -77,7 +77,9 @@ def test_the_tables_of_a_routing_entry_count_together(lake):
 
 
 def test_check_says_when_it_has_no_config(tidemark):
-    assert "there is no config here" in tidemark.run("check").stderr
+    result = tidemark.run("check")
+    assert "there is no config here" in result.stderr
+    assert "read the config" not in result.stdout
 
 
 def test_an_index_on_a_mistyped_table_is_named_before_any_record(lake):

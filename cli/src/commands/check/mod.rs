@@ -37,7 +37,10 @@ pub async fn run(setup: &Setup, arguments: Arguments) -> Result<ExitCode> {
     } else if setup.config_file.is_absent() {
         tracing::warn!("there is no config here to check; --config names one");
     }
-    let reading = format!("read the config, {}", setup.config_file.path().display());
+    let reading = match setup.config_file.is_absent() {
+        true => "go on without a config".to_owned(),
+        false => format!("read the config, {}", setup.config_file.path().display()),
+    };
     let Some(config) = list.config(&reading, setup.config())?.map(Arc::new) else {
         return Ok(list.exit_code());
     };

@@ -35,7 +35,7 @@ impl Writer {
         let head = self.reading(None)?.ingest_new_records(file, false, &mut outcome).await?;
         if let Some((progress, _)) = head.filter(|_| outcome.records == 0) {
             tracing::info!(
-                "{} adds nothing: its content was ingested before, as {}; `tidemark dead-letters replay` tries refused lines again",
+                "{} adds nothing: its content was ingested before, as {}. If it left dead letters, `tidemark dead-letters replay` tries them again",
                 file.name(),
                 progress.name
             );
