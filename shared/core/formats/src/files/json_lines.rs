@@ -37,6 +37,13 @@ impl Splitter for JsonLines {
     #[inline]
     fn cut(&mut self, bytes: &[u8], is_last: bool) -> Option<Cut> {
         if !self.is_splitting {
+            // A flat object's line takes one search.
+            if let Some(brace) = memchr2(b'}', b'\n', bytes)
+                && bytes[brace..].starts_with(b"}\n")
+            {
+                let end = brace + 1;
+                return Some(Cut { length: end + 1, data: 0..end, content: end, lines: 1 });
+            }
             let end = memchr(b'\n', bytes).map(|newline| newline + 1);
             let line = &bytes[..end.unwrap_or(bytes.len())];
             if !has_seam(line) || line.trim_ascii_start().starts_with(b"[") {

@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use tidemark_config::Layout;
-use tidemark_ports::{Error, InputFile, Result};
+use tidemark_ports::{InputFile, Result};
 
 use avro_container::Container;
 use buffer::Buffer;
@@ -133,9 +133,8 @@ impl RecordFile {
             Ok(Box::new(Split { buffer, splitter }))
         }
         let bytes = || unpack::unpacked(self.input.clone());
-        let text = |ends_lines_with_cr| {
-            Ok::<_, Error>(Buffer::new(unpack::as_text(bytes()?, ends_lines_with_cr, endings)))
-        };
+        let text =
+            |ends_lines_with_cr| unpack::text_of(self.input.clone(), ends_lines_with_cr, endings);
         match (self.framing, &*self.layout) {
             (_, Layout::Parquet(_)) => Ok(Box::new(ParquetRows::open(self.input.clone())?)),
             (_, Layout::Avro(_)) => Ok(Box::new(Container::open(Buffer::new(bytes()?))?)),

@@ -10,7 +10,7 @@ use tidemark_ports::{Error, InputFile, Result};
 use tidemark_records::is_zlib;
 use tidemark_records::limits::MAX_WRAPPINGS;
 
-use super::buffer::read_failure;
+use super::buffer::{Buffer, read_failure};
 
 /// Small objects cost one request, and large ones few.
 const FIRST_RANGE_BYTES: u64 = 256 << 10;
@@ -31,37 +31,78 @@ impl Ranges {
     pub fn new(input: Arc<dyn InputFile>, offset: u64, first_step: u64) -> Self {
         Self { input, offset, step: first_step, ready: Bytes::new() }
     }
+
+    /// The last `kept` bytes that it gave, and at least as many again if the file has them.
+    pub fn next_after(&mut self, kept: usize) -> Result<Bytes> {
+        if self.ready.is_empty() {
+            self.fetch(kept as u64)?;
+        }
+        Ok(std::mem::take(&mut self.ready))
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.offset >= self.input.size()
+    }
+
+    fn fetch(&mut self, again: u64) -> Result<()> {
+        let start = self.offset - again;
+        let end = self.input.size().min(start + self.step.max(2 * again));
+        if start < end {
+            self.ready = self.input.read(start..end)?;
+            (self.offset, self.step) = (end, LARGEST_RANGE_BYTES.min(self.step * 4));
+        }
+        Ok(())
+    }
 }
 
 impl Read for Ranges {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let end = self.input.size().min(self.offset + self.step);
-        if self.ready.is_empty() && self.offset < end {
-            self.ready = self.input.read(self.offset..end).map_err(io::Error::other)?;
-            (self.offset, self.step) = (end, LARGEST_RANGE_BYTES.min(self.step * 4));
+        if self.ready.is_empty() {
+            self.fetch(0).map_err(io::Error::other)?;
         }
         (&mut self.ready).reader().read(buffer)
     }
 }
 
-/// Firehose compresses records that may be compressed already.
+/// The same as [`as_text`] of what is [`unpacked`].
+pub fn text_of(
+    input: Arc<dyn InputFile>,
+    ends_lines_with_cr: bool,
+    endings: Endings,
+) -> Result<Buffer> {
+    let mut stored = Ranges::new(input, 0, FIRST_RANGE_BYTES);
+    stored.fetch(0)?;
+    // No byte order mark begins with ASCII.
+    let is_plain = stored.ready.first().is_some_and(u8::is_ascii) && !is_compressed(&stored.ready);
+    Ok(match endings {
+        Endings::AsSaved if is_plain && !ends_lines_with_cr => Buffer::as_stored(stored),
+        _ => Buffer::new(as_text(unpack(stored)?, ends_lines_with_cr, endings)),
+    })
+}
+
 pub fn unpacked(input: Arc<dyn InputFile>) -> Result<Reader> {
-    let mut reader: Reader = Box::new(Ranges::new(input, 0, FIRST_RANGE_BYTES));
+    unpack(Ranges::new(input, 0, FIRST_RANGE_BYTES))
+}
+
+fn is_compressed(start: &[u8]) -> bool {
+    match start {
+        [0x1F, 0x8B, ..] | [0x28, 0xB5, 0x2F, 0xFD, ..] => true,
+        // "x^" could begin a header of CSV.
+        _ => is_zlib(start) && !start.starts_with(b"x^"),
+    }
+}
+
+/// Firehose compresses records that may be compressed already.
+fn unpack(stored: Ranges) -> Result<Reader> {
+    let mut reader: Reader = Box::new(stored);
     for _ in 0..=MAX_WRAPPINGS {
         let mut magic = Vec::new();
         reader.by_ref().take(4).read_to_end(&mut magic).map_err(read_failure)?;
         let whole: Reader = Box::new(Read::chain(Cursor::new(magic.clone()), reader));
-        let buffered = |reader| BufReader::with_capacity(BUFFER_BYTES, reader);
-        reader = match magic[..] {
-            [0x1F, 0x8B, ..] | [0x28, 0xB5, 0x2F, 0xFD] => {
-                Box::new(Members::Between(buffered(whole)))
-            }
-            // "x^" could begin a header of CSV.
-            [_, second, ..] if is_zlib(&magic) && second != b'^' => {
-                Box::new(Members::Between(buffered(whole)))
-            }
-            _ => return Ok(whole),
-        };
+        if !is_compressed(&magic) {
+            return Ok(whole);
+        }
+        reader = Box::new(Members::Between(BufReader::with_capacity(BUFFER_BYTES, whole)));
     }
     Err(Error::config(format!("it is compressed more than {MAX_WRAPPINGS} times over")))
 }

@@ -14,6 +14,8 @@ use super::gathering::MAX_GATHERED_BYTES;
 use crate::Writer;
 use crate::batch::{Entry, Inputs, MAX_BATCH_BYTES, Prepared, Turn};
 
+const SAMPLED_RECORDS: usize = 256;
+
 pub struct FilePart {
     pub records: Vec<FileRecord>,
     pub is_last: bool,
@@ -40,6 +42,11 @@ impl FilePart {
         {
             bytes += record.raw.len();
             records.push(record);
+            // The first records tell how many will fit, which spares the list from being copied as it grows.
+            if records.len() == SAMPLED_RECORDS {
+                let expected = SAMPLED_RECORDS * (max_bytes / bytes.max(1) + 1);
+                records.reserve(expected.min(lake.thresholds().batch_items));
+            }
         }
         // A stream's arrival times are whole milliseconds, and a rebuild knows its rows by that.
         let arrived_at = arrived_at

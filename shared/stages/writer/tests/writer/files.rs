@@ -157,3 +157,18 @@ async fn the_parts_of_a_file_share_one_data_file_for_each_partition() {
     let folder = format!("{}/data/", table.metadata().location());
     assert_eq!(site.lake.store().walk(&folder, None, 100).await.unwrap().len(), 2);
 }
+
+#[test]
+fn records_are_whole_wherever_the_ranges_of_a_file_end() {
+    let line = |length: usize| format!("{{\"a\":\"{}\"}}\n", "x".repeat(length - 9));
+    // The first range is 256 KiB, and none is over 4 MiB unless a record needs that.
+    for first in [20, (256 << 10) - 1, 256 << 10, (256 << 10) + 1, 300 << 10] {
+        let lines = [first, 100, 700 << 10, 9, 9 << 20, 50].map(line);
+        let text = lines.concat();
+        for text in [&text, text.trim_end()] {
+            let records = file_named("records.jsonl", text).each_record().unwrap();
+            let records = records.map(|record| record.unwrap().data);
+            assert!(records.eq(lines.iter().map(|line| line.trim_end())), "{first}");
+        }
+    }
+}
