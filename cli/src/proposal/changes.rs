@@ -35,9 +35,9 @@ impl ChangeProposal {
             for opened in events.inspect_err(|_| unreadable += 1).into_iter().flatten() {
                 let row = documents.add(&opened.row).ok()?;
                 let row = documents.get(row);
-                has_times &= row.get("_source").and_then(|source| source.get("time")).is_some();
-                let key: &mut Vec<String> = keys.entry(opened.source).or_default();
-                if key.is_empty() && opened.operation != Operation::Truncate {
+                has_times &= opened.provenance.has_time();
+                let key: &mut Vec<String> = keys.entry(opened.provenance.source).or_default();
+                if key.is_empty() && opened.provenance.operation != Operation::Truncate {
                     *key = key_of(*record, row);
                 }
             }

@@ -14,12 +14,16 @@ pub const RESCUED: &str = "_rescued";
 pub struct FieldPath(Vec<String>);
 
 /// Engines compare column names without regard to case, so we do too.
+#[inline]
 pub fn same_name(a: &str, b: &str) -> bool {
-    if a.is_ascii() && b.is_ascii() {
-        a.eq_ignore_ascii_case(b)
-    } else {
-        a.to_lowercase() == b.to_lowercase()
+    for (ours, theirs) in a.bytes().zip(b.bytes()) {
+        if !(ours | theirs).is_ascii() {
+            return a.to_lowercase() == b.to_lowercase();
+        } else if !ours.eq_ignore_ascii_case(&theirs) {
+            return false;
+        }
     }
+    a.len() == b.len()
 }
 
 impl FieldPath {
@@ -28,6 +32,7 @@ impl FieldPath {
     }
 
     /// Never empty.
+    #[inline]
     pub fn names(&self) -> &[String] {
         &self.0
     }

@@ -40,6 +40,7 @@ pub struct Dedupe {
 
 impl TableConfig {
     /// The fields of `key` or of `dedupe`.
+    #[inline]
     pub fn identifying_fields(&self) -> &[FieldPath] {
         let deduped_by = self.dedupe.as_ref().map(|dedupe| dedupe.key.as_slice());
         self.key.as_deref().or(deduped_by).unwrap_or_default()

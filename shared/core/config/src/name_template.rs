@@ -24,6 +24,7 @@ impl NameTemplate {
     }
 
     /// The one table, if no field is in the name.
+    #[inline]
     pub fn fixed(&self) -> Option<&TableName> {
         self.fixed.as_ref()
     }

@@ -1,6 +1,8 @@
 //! Reads the keys and versions of a commit's changes. Their other columns wait until it is known
 //! which of them stay.
 
+use std::ops::Range;
+
 use arrow_array::{Array, BinaryArray, RecordBatch};
 use arrow_select::concat::concat_batches;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -14,19 +16,16 @@ use crate::source_tables::{SourceTable, SourceTables};
 
 const CONCURRENT_READS: usize = 16;
 
-pub struct Change {
-    /// `None` for a truncation, and for a row from before the table had this key.
-    pub key: Option<u32>,
-    pub about: ChangeColumns,
-    pub source: SourceTable,
-}
-
-/// A change is named by its place in `list`, which is in stream order.
+/// A change is named by its number, in stream order.
 pub struct Changes<'a> {
     pub inputs: &'a [ChangeFile],
     /// Each input's first change.
     pub starts: Vec<usize>,
-    pub list: Vec<Change>,
+    pub about: ChangeColumns,
+    /// For each change. `None` for a truncation, and for a row from before the table had this key.
+    pub key_of: Vec<Option<u32>>,
+    /// For each change, or empty if no row says.
+    sources_of: Vec<SourceTable>,
     pub keys: Keys,
     pub sources: SourceTables,
     versions: Option<BinaryArray>,
@@ -50,12 +49,8 @@ impl<'a> Changes<'a> {
         let batch = concat_batches(&schema, &batches).context("reading changes")?;
         drop(batches);
 
-        let (keys, of_rows) = Keys::of(&batch, &keyed.keying.key)?;
-        let (mut list, mut of_sources) =
-            (Vec::with_capacity(of_rows.len()), sources.of_rows(&batch).into_iter());
-        for (about, key) in ChangeColumns::read(&batch).zip(&of_rows) {
-            list.push(Change { key: *key, about, source: of_sources.next().flatten() });
-        }
+        let (keys, key_of) = Keys::of(&batch, &keyed.keying.key)?;
+        let sources_of = sources.fields().next().map(|_| sources.of_rows(&batch));
         let starts = inputs
             .iter()
             .scan(0, |next, input| Some(std::mem::replace(next, *next + input.rows as usize)));
@@ -63,11 +58,21 @@ impl<'a> Changes<'a> {
         Ok(Self {
             inputs,
             starts: starts.collect(),
-            list,
+            about: ChangeColumns::of(&batch),
+            key_of,
+            sources_of: sources_of.unwrap_or_default(),
             keys,
             sources,
             versions: versions.transpose()?,
         })
+    }
+
+    pub fn numbers(&self) -> Range<usize> {
+        0..self.key_of.len()
+    }
+
+    pub fn source(&self, change: usize) -> &SourceTable {
+        self.sources_of.get(change).unwrap_or(&self.sources.first)
     }
 
     pub fn version(&self, change: usize) -> Option<&[u8]> {
@@ -76,11 +81,11 @@ impl<'a> Changes<'a> {
     }
 
     pub fn has_truncation(&self) -> bool {
-        self.list.iter().any(|change| change.about.action == Action::Truncate)
+        self.numbers().any(|change| self.about.action(change) == Action::Truncate)
     }
 
     pub fn key_bytes(&self, change: usize) -> &[u8] {
-        self.list[change].key.map_or(&[], |key| self.keys.bytes.value(key as usize))
+        self.key_of[change].map_or(&[], |key| self.keys.bytes.value(key as usize))
     }
 
     /// Its input, and its position there.

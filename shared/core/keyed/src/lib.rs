@@ -28,7 +28,7 @@ use tidemark_config::DeleteMode;
 use tidemark_lake::{Keeps, Keying, Lake, LiveFile, SnapshotUpdate, Table};
 use tidemark_pending::{PendingFiles, Rewriter};
 use tidemark_ports::Result;
-use tidemark_receipts::{Action, ChangeFile};
+use tidemark_receipts::ChangeFile;
 
 pub use file_search::KeyCache;
 pub use index::{Effort, KeyIndex, purge_key_index, tend_key_index};
@@ -129,19 +129,21 @@ impl KeyedTable<'_> {
         update.added.extend(self.write_rows(&changes, &resolution, &found).await?);
 
         let watermark = update.completeness.watermark;
-        let entries = resolution.to_remember.iter().map(|(change, version)| {
-            let (event, arrival) = changes.list[*change].about.times.unwrap_or_default();
+        let entry_at = |place: usize| {
+            let (change, version) = &resolution.to_remember[place];
+            let (event, arrival) = changes.about.times(*change).unwrap_or_default();
             let early = shifts::forgotten_early_by(version, self.keying.remember);
             Entry {
                 key: changes.key_bytes(*change),
                 version,
                 times: (event - early, arrival - early),
             }
-        });
+        };
+        let entries = remembered.batch_of(resolution.to_remember.len(), entry_at)?;
         remembered.note(&resolution.truncations, first_source, &resolution.order);
         let forgets_all =
             first_source.is_none() && resolution.truncations.iter().any(|it| it.version.is_none());
-        spent.extend(remembered.add(self, entries.collect(), forgets_all, watermark).await?);
+        spent.extend(remembered.add(self, entries, forgets_all, watermark).await?);
         update.properties.extend([remembered.to_property()?]);
         spent.extend(inputs.iter().map(|input| input.url.clone()));
 
@@ -155,7 +157,7 @@ impl KeyedTable<'_> {
             rows: resolution.stays.iter().filter(|stays| **stays).count() as u64,
             ignored: resolution.counts.iter().filter(|counts| !**counts).count() as u64,
             spent,
-            upkeep: self.upkeep_after(search, changes.list.len() as u64),
+            upkeep: self.upkeep_after(search, changes.numbers().len() as u64),
         })
     }
 
@@ -199,9 +201,8 @@ impl KeyedTable<'_> {
         self.keying.keeps == Keeps::Latest { version_field: None, deletes: DeleteMode::Equality }
             && metadata.format_version() < FormatVersion::V3
             && metadata.partition_specs_iter().all(|spec| spec.fields().is_empty())
-            && changes.list.iter().all(|change| {
-                change.about.action != Action::Truncate && change.about.unchanged.is_empty()
-            })
+            && !changes.has_truncation()
+            && changes.numbers().all(|change| changes.about.unchanged(change).is_empty())
     }
 
     /// A change that is ignored corrects no earlier snapshot, so it is not late.
@@ -215,9 +216,9 @@ impl KeyedTable<'_> {
             return;
         };
         let late = |counts: bool| {
-            let all = changes.list.iter().zip(&resolution.counts);
+            let all = changes.numbers().zip(&resolution.counts);
             let times = all.filter_map(move |(change, has_counted)| {
-                change.about.times.filter(|_| *has_counted == counts)
+                changes.about.times(change).filter(|_| *has_counted == counts)
             });
             times.map(|(event, _)| event).filter(|event| *event <= watermark.as_microsecond())
         };

@@ -7,9 +7,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use arrow_array::builder::LargeBinaryBuilder;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use arrow_array::{ArrayRef, BooleanArray, Int64Array, LargeBinaryArray, RecordBatch, UInt32Array};
+use arrow_array::{ArrayRef, BooleanArray, Int64Array, RecordBatch, UInt32Array};
 use arrow_select::concat::concat_batches;
 use arrow_select::filter::filter_record_batch;
 use arrow_select::take::take_record_batch;
@@ -211,7 +212,7 @@ impl Remembered {
     pub(crate) async fn add(
         &mut self,
         keyed: &KeyedTable<'_>,
-        entries: Vec<Entry<'_>>,
+        entries: RecordBatch,
         forgets_all: bool,
         watermark: Timestamp,
     ) -> Result<Vec<String>> {
@@ -222,10 +223,10 @@ impl Remembered {
             |file: &mut KeysFile| forgets_all || !is_needed(file.event_micros, file.arrival_micros);
         let mut spent: Vec<String> =
             self.files.extract_if(.., is_stale).map(|file| file.url).collect();
-        if entries.is_empty() {
+        if entries.num_rows() == 0 {
             return Ok(spent);
         }
-        let (mut rows, mut batches) = (entries.len() as u64, vec![self.batch_of(&entries)?]);
+        let (mut rows, mut batches) = (entries.num_rows() as u64, vec![entries]);
         let most = keyed.lake.thresholds().merged_keys;
         while let Some(file) =
             self.files.pop_if(|file| file.rows <= 2 * rows && file.rows + rows <= most)
@@ -287,20 +288,31 @@ impl Remembered {
         url.ends_with(KEYS_FILE_ENDING)
     }
 
-    fn batch_of(&self, entries: &[Entry<'_>]) -> Result<RecordBatch> {
-        let bytes = |pick: for<'e> fn(&'e Entry<'_>) -> &'e [u8]| -> ArrayRef {
-            Arc::new(LargeBinaryArray::from_iter_values(entries.iter().map(pick)))
+    /// What [`Self::add`] takes. It is sorted by key.
+    pub(crate) fn batch_of<'a>(
+        &self,
+        count: usize,
+        entry_at: impl Fn(usize) -> Entry<'a>,
+    ) -> Result<RecordBatch> {
+        let builder = |length: fn(Entry<'_>) -> usize| {
+            LargeBinaryBuilder::with_capacity(count, (0..count).map(&entry_at).map(length).sum())
         };
-        let longs = |pick: &dyn Fn((i64, i64)) -> i64| -> ArrayRef {
-            Arc::new(Int64Array::from_iter_values(entries.iter().map(|entry| pick(entry.times))))
-        };
-        let columns = vec![
-            bytes(|entry| entry.key),
-            bytes(|entry| entry.version),
+        let (mut keys, mut versions) = (builder(|it| it.key.len()), builder(|it| it.version.len()));
+        let [mut events, mut arrivals] = [(); 2].map(|()| Vec::with_capacity(count));
+        for place in sorted_places(count, |place| entry_at(place).key) {
+            let Entry { key, version, times: (event, arrival) } = entry_at(place as usize);
+            keys.append_value(key);
+            versions.append_value(version);
             // A clock in the year 2099 must not keep a key until then.
-            longs(&|(event, arrival)| event.min(arrival)),
-            longs(&|(_, arrival)| arrival),
-            longs(&|_| self.sequence_number),
+            events.push(event.min(arrival));
+            arrivals.push(arrival);
+        }
+        let columns: Vec<ArrayRef> = vec![
+            Arc::new(keys.finish()),
+            Arc::new(versions.finish()),
+            Arc::new(Int64Array::from(events)),
+            Arc::new(Int64Array::from(arrivals)),
+            Arc::new(Int64Array::from_value(self.sequence_number, count)),
         ];
         RecordBatch::try_new(arrow_schema(&schema()?)?, columns).context("remembering keys")
     }
@@ -325,19 +337,17 @@ impl KeysFile {
             .context("reading remembered keys")
     }
 
-    /// Sorted by key, so that a search reads few row groups. `None` if there are no rows.
+    /// Sorted by key, as each batch is, so that a search reads few row groups. `None` if there are no rows.
     async fn write(lake: &Lake, table: &Table, batches: &[RecordBatch]) -> Result<Option<Self>> {
         let rows = match batches {
             [only] => Ok(only.clone()),
-            _ => concat_batches(batches[0].schema_ref(), batches),
-        };
-        let rows = rows
-            .and_then(|rows| {
+            _ => concat_batches(batches[0].schema_ref(), batches).and_then(|rows| {
                 let keys = rows.column(0).as_binary::<i64>();
                 let order = sorted_places(rows.num_rows(), |row| keys.value(row));
                 take_record_batch(&rows, &UInt32Array::from(order))
-            })
-            .context("remembering keys")?;
+            }),
+        };
+        let rows = rows.context("remembering keys")?;
         let greatest = long_columns(&rows).map(|column| column.iter().copied().max());
         let [Some(event_micros), Some(arrival_micros), Some(sequence_number)] = greatest else {
             return Ok(None);

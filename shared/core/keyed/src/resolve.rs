@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
+use smallvec::SmallVec;
 use tidemark_receipts::Action;
 
 use crate::changes::Changes;
@@ -39,14 +40,14 @@ pub struct Resolution {
     pub counts: Vec<bool>,
     /// For each change, whether its row goes into the table.
     pub stays: Vec<bool>,
-    /// For each change, the row that it updated.
+    /// For each change, the row that it updated. Empty if duplicates are dropped.
     pub updates: Vec<Option<Row>>,
     /// For each key, whether its stored row goes.
     pub replaced: Vec<bool>,
     /// For each key, whether its new row came of the stored one by updates alone.
     pub is_same_row: Vec<bool>,
     /// Changes whose keys must be remembered, each with a version.
-    pub to_remember: Vec<(usize, Vec<u8>)>,
+    pub to_remember: Vec<(usize, SmallVec<[u8; 8]>)>,
     pub truncations: Vec<Truncation>,
     /// With what the changes have shown.
     pub order: Order,
@@ -89,31 +90,36 @@ pub fn keep_latest<'a>(
         let (row, version) = (Some(Row::Stored { key }), row.version.as_deref());
         states[key as usize] = KeyState { row, version, deleted_by: None, is_same_row: true };
     }
+    let updates = vec![None; changes.numbers().len()];
     let (shifts, resolution) =
-        (Shifts::new(remembered), Resolution { order, ..Resolution::of_none(changes) });
+        (Shifts::new(remembered), Resolution { order, updates, ..Resolution::of_none(changes) });
     let mut resolver = Resolver { changes, stored, states, truncations, shifts, resolution };
-    (0..changes.list.len()).for_each(|number| resolver.take(number));
+    changes.numbers().for_each(|number| resolver.take(number));
 
     let Resolver { states, shifts, mut resolution, .. } = resolver;
-    resolution.to_remember.extend(shifts.into_new_marks());
+    resolution
+        .to_remember
+        .extend(shifts.into_new_marks().map(|(number, mark)| (number, mark.into())));
     for (key, state) in (0..).zip(&states) {
         if let Some(Row::Changed(number)) = state.row {
             resolution.stays[number] = true;
         }
         resolution.replaced.push(state.row != Some(Row::Stored { key }));
         resolution.is_same_row.push(state.is_same_row);
-        resolution.to_remember.extend(state.deleted_by.zip(state.version.map(<[u8]>::to_vec)));
+        resolution
+            .to_remember
+            .extend(state.deleted_by.zip(state.version.map(SmallVec::from_slice)));
     }
     resolution
 }
 
 impl Resolver<'_> {
     fn take(&mut self, number: usize) {
-        let (change, version) = (&self.changes.list[number], self.changes.version(number));
+        let (changes, version) = (self.changes, self.changes.version(number));
+        let (key, source) = (changes.key_of[number], changes.source(number));
         let order = &mut self.resolution.order;
-        let replaced = change.key.and_then(|key| self.states[key as usize].version);
-        let mut truncations =
-            self.truncations.iter().filter(|it| may_be_same(&it.source, &change.source));
+        let replaced = key.and_then(|key| self.states[key as usize].version);
+        let mut truncations = self.truncations.iter().filter(|it| may_be_same(&it.source, source));
         if order.is_older(version, replaced)
             || truncations.any(|it| order.is_older(version, it.version.as_deref()))
         {
@@ -121,7 +127,7 @@ impl Resolver<'_> {
         }
         order.note(version, replaced);
         self.resolution.counts[number] = true;
-        match (change.about.action, change.key) {
+        match (changes.about.action(number), key) {
             (Action::Truncate, _) => self.truncate(number),
             (Action::Delete, Some(key)) => self.delete(number, key),
             (Action::Upsert, Some(key)) => self.upsert(number, key),
@@ -131,11 +137,11 @@ impl Resolver<'_> {
 
     fn truncate(&mut self, number: usize) {
         let (changes, version) = (self.changes, self.changes.version(number).map(Vec::from));
-        let truncation = Truncation { source: changes.list[number].source.clone(), version };
+        let truncation = Truncation { source: changes.source(number).clone(), version };
         for state in &mut self.states {
             let source = match state.row {
                 Some(Row::Stored { key }) => &self.stored[key as usize][0].source,
-                Some(Row::Changed(change)) => &changes.list[change].source,
+                Some(Row::Changed(change)) => changes.source(change),
                 // In a shared table, nothing says whose row a remembered delete was of.
                 None if changes.sources.first.is_some() => continue,
                 None => &None,
@@ -150,7 +156,7 @@ impl Resolver<'_> {
     }
 
     fn delete(&mut self, number: usize, key: u32) {
-        let step = self.changes.list[number].about.step;
+        let step = self.changes.about.step(number);
         if step.is_some_and(|step| self.shifts.absorbs(number, key, step)) {
             return;
         }
@@ -160,12 +166,12 @@ impl Resolver<'_> {
     }
 
     fn upsert(&mut self, number: usize, key: u32) {
-        let (list, version) = (&self.changes.list, self.changes.version(number));
-        let (state, step) = (&mut self.states[key as usize], list[number].about.step);
+        let (about, version) = (&self.changes.about, self.changes.version(number));
+        let (state, step) = (&mut self.states[key as usize], about.step(number));
         // An arrival that is sent again finds its own row.
         let has_another_row = state.row.is_some_and(|row| match row {
             Row::Stored { .. } => version != state.version,
-            Row::Changed(earlier) => list[earlier].about.step != step,
+            Row::Changed(earlier) => about.step(earlier) != step,
         });
         if let Some(step) = step.filter(|_| has_another_row) {
             self.shifts.displace(number, key, step);
@@ -183,12 +189,13 @@ pub fn keep_first(changes: &Changes<'_>, seen: &[Hit], within: SignedDuration) -
     let mut kept: BTreeSet<(u32, i64)> = seen.collect();
     // Most keys come once, and then need no search.
     let mut comings = vec![0u8; changes.keys.len()];
-    for key in kept.iter().map(|(key, _)| *key).chain(changes.list.iter().filter_map(|it| it.key)) {
+    for key in kept.iter().map(|(key, _)| *key).chain(changes.key_of.iter().flatten().copied()) {
         comings[key as usize] = comings[key as usize].saturating_add(1);
     }
     let mut resolution = Resolution::of_none(changes);
-    for (number, change) in changes.list.iter().enumerate() {
-        if let Some((key, (time, _))) = change.key.zip(change.about.times) {
+    resolution.to_remember.reserve(changes.keys.len());
+    for number in changes.numbers() {
+        if let Some((key, (time, _))) = changes.key_of[number].zip(changes.about.times(number)) {
             if comings[key as usize] > 1 {
                 if kept.range((key, time - within)..=(key, time + within)).next().is_some() {
                     continue;
@@ -204,19 +211,19 @@ pub fn keep_first(changes: &Changes<'_>, seen: &[Hit], within: SignedDuration) -
 
 impl Resolution {
     fn of_none(changes: &Changes<'_>) -> Self {
-        let count = changes.list.len();
+        let count = changes.numbers().len();
         let (counts, stays) = (vec![false; count], vec![false; count]);
-        Self { counts, stays, updates: vec![None; count], ..Self::default() }
+        Self { counts, stays, ..Self::default() }
     }
 
     /// The row that last had a value for a field which `change` left out.
     pub fn source_of(&self, changes: &Changes<'_>, change: usize, field: i32) -> Option<Row> {
         let earlier = |row: &Row| match row {
-            Row::Changed(change) => self.updates[*change],
+            Row::Changed(change) => *self.updates.get(*change)?,
             Row::Stored { .. } => None,
         };
-        std::iter::successors(self.updates[change], earlier).find(|row| match row {
-            Row::Changed(change) => !changes.list[*change].about.unchanged.contains(&field),
+        std::iter::successors(*self.updates.get(change)?, earlier).find(|row| match row {
+            Row::Changed(change) => !changes.about.unchanged(*change).contains(&field),
             Row::Stored { .. } => true,
         })
     }

@@ -42,7 +42,7 @@ impl KeyedTable<'_> {
         found: &Found,
     ) -> Result<Vec<FileEntry>> {
         let mut staying: Vec<usize> =
-            (0..changes.list.len()).filter(|change| resolution.stays[*change]).collect();
+            changes.numbers().filter(|change| resolution.stays[*change]).collect();
         let row_ids = self.row_ids(changes, resolution, found, &staying).await?;
         let mut files = Vec::new();
         if row_ids.is_none() && can_splice(self.table) {
@@ -50,7 +50,7 @@ impl KeyedTable<'_> {
             for (input, start) in inputs.filter(|(input, _)| self.is_worth_splicing(input)) {
                 let own = *start..start + input.rows as usize;
                 let is_whole = |change: usize| {
-                    resolution.stays[change] && changes.list[change].about.unchanged.is_empty()
+                    resolution.stays[change] && changes.about.unchanged(change).is_empty()
                 };
                 if own.clone().all(is_whole) {
                     files.push(self.splice(input).await?);
@@ -121,7 +121,7 @@ impl KeyedTable<'_> {
         staying: &[usize],
     ) -> Result<Option<Int64Array>> {
         let updated = |change: &usize| {
-            let key = changes.list[*change].key? as usize;
+            let key = changes.key_of[*change]? as usize;
             found.rows[key].first().filter(|_| resolution.is_same_row[key])
         };
         if lineage_fields(self.table).is_empty() || staying.iter().all(|row| updated(row).is_none())
@@ -150,14 +150,14 @@ impl KeyedTable<'_> {
         found: &Found,
     ) -> Result<RecordBatch> {
         let fields: BTreeSet<i32> =
-            rows.iter().flat_map(|row| &changes.list[*row].about.unchanged).copied().collect();
+            rows.iter().flat_map(|row| changes.about.unchanged(*row)).copied().collect();
         let (schema, mut columns, _) = batch.into_parts();
         for written_as in fields {
             let id = self.rewriter.lineage(written_as).last().unwrap_or(written_as);
             let top_level = self.table.schema().as_struct().fields();
             let Some(place) = top_level.iter().position(|field| field.id == id) else { continue };
             let source_of = |row: &usize| {
-                let is_left_out = changes.list[*row].about.unchanged.contains(&written_as);
+                let is_left_out = changes.about.unchanged(*row).contains(&written_as);
                 is_left_out.then(|| resolution.source_of(changes, *row, written_as)).flatten()
             };
             let sources: Vec<Option<Row>> = rows.iter().map(source_of).collect();

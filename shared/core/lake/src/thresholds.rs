@@ -23,7 +23,7 @@ pub struct Thresholds {
     pub retire_after: SignedDuration,
     /// Files inside receipts must be stored before the swap, which has to fit a function's time.
     pub carried_bytes_per_commit: u64,
-    /// The committer holds these in memory, at about 200 bytes each.
+    /// The committer holds these in memory, at up to about 200 bytes each.
     pub changes_per_commit: u64,
     /// A file of so many changes, if they all stay, becomes a data file without being decoded.
     pub spliced_rows: u64,

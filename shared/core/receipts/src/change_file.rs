@@ -56,15 +56,15 @@ pub struct Step {
     pub change: i64,
 }
 
-/// What a change file says of a row besides its columns.
-#[derive(Clone, Debug, Default)]
+/// What a change file says of its rows besides their columns.
 pub struct ChangeColumns {
-    pub action: Action,
-    /// Microseconds since the epoch: the event's, then its arrival's. A data file has none.
-    pub times: Option<(i64, i64)>,
-    /// Top-level fields whose values the source left out, because they did not change.
-    pub unchanged: Vec<i32>,
-    pub step: Option<Step>,
+    actions: Int32Array,
+    events: Int64Array,
+    arrivals: Int64Array,
+    unchanged_ends: OffsetBuffer<i32>,
+    unchanged: Int32Array,
+    transactions: Int64Array,
+    changes: Int64Array,
 }
 
 /// Holds a table's change files, and the keys that it remembers.
@@ -104,26 +104,49 @@ impl ChangeColumns {
     }
 
     /// Takes a batch that ends with these columns.
-    pub fn read(batch: &RecordBatch) -> impl Iterator<Item = Self> {
+    pub fn of(batch: &RecordBatch) -> Self {
         let columns = &batch.columns()[batch.num_columns() - COLUMNS..];
-        let (actions, unchanged) =
-            (columns[0].as_primitive::<Int32Type>(), columns[3].as_list::<i32>());
+        let unchanged = columns[3].as_list::<i32>();
         let [events, arrivals, transactions, changes] =
-            [1, 2, 4, 5].map(|place| columns[place].as_primitive::<Int64Type>());
-        let ids = unchanged.values().as_primitive::<Int32Type>().values();
-        let rows = actions.iter().zip(unchanged.value_offsets().windows(2)).enumerate();
-        rows.map(move |(row, (action, ends))| Self {
-            action: match action {
-                Some(1) => Action::Delete,
-                Some(2) => Action::Truncate,
-                _ => Action::Upsert,
-            },
-            times: events.is_valid(row).then(|| (events.value(row), arrivals.value(row))),
-            unchanged: ids[ends[0] as usize..ends[1] as usize].to_vec(),
-            step: transactions
-                .is_valid(row)
-                .then(|| Step { transaction: transactions.value(row), change: changes.value(row) }),
-        })
+            [1, 2, 4, 5].map(|place| columns[place].as_primitive::<Int64Type>().clone());
+        Self {
+            actions: columns[0].as_primitive::<Int32Type>().clone(),
+            events,
+            arrivals,
+            unchanged_ends: unchanged.offsets().clone(),
+            unchanged: unchanged.values().as_primitive::<Int32Type>().clone(),
+            transactions,
+            changes,
+        }
+    }
+
+    #[inline]
+    pub fn action(&self, row: usize) -> Action {
+        match self.actions.is_valid(row).then(|| self.actions.value(row)) {
+            Some(1) => Action::Delete,
+            Some(2) => Action::Truncate,
+            _ => Action::Upsert,
+        }
+    }
+
+    /// Microseconds since the epoch: the event's, then its arrival's. A data file has none.
+    #[inline]
+    pub fn times(&self, row: usize) -> Option<(i64, i64)> {
+        self.events.is_valid(row).then(|| (self.events.value(row), self.arrivals.value(row)))
+    }
+
+    /// Top-level fields whose values the source left out, because they did not change.
+    #[inline]
+    pub fn unchanged(&self, row: usize) -> &[i32] {
+        let [start, end] = [row, row + 1].map(|place| self.unchanged_ends[place] as usize);
+        &self.unchanged.values()[start..end]
+    }
+
+    #[inline]
+    pub fn step(&self, row: usize) -> Option<Step> {
+        let Self { transactions, changes, .. } = self;
+        let step = || Step { transaction: transactions.value(row), change: changes.value(row) };
+        transactions.is_valid(row).then(step)
     }
 }
 

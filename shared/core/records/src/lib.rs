@@ -21,8 +21,8 @@ pub use cause::Cause;
 pub use cloudwatch::{LOG_EVENTS, log_events};
 pub use columns::{Drift, RowBuilder, Scalar, Slot};
 pub use envelope::{
-    Evidence, Opened, Opener, Operation, Settled, SourceTable, SourceTypes, clock, envelope_of,
-    is_unavailable,
+    Evidence, Opened, Opener, Operation, Provenance, Settled, SourceTable, SourceTypes, clock,
+    envelope_of, is_unavailable,
 };
 pub use json::{DocumentId, Documents, Key, Kind, Names, NewObject, Value, push_all};
 pub use redact::{Redactor, SECRET_VARIABLE, Secret};

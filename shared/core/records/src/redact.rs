@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
+use smallvec::SmallVec;
 use tidemark_config::{Redaction, TableConfig, same_name};
 use tidemark_ports::{Context, Error, Result};
 
@@ -87,12 +88,12 @@ impl Redactor {
 
     /// Takes an object.
     pub fn redact(&self, documents: &mut Documents, row: DocumentId) -> Result<DocumentId, Cause> {
-        let (row, mut inner) = (documents.get(row), Vec::new());
+        let (row, mut inner) = (documents.get(row), SmallVec::<[Rule<'_>; 4]>::new());
         let mut redacted = NewObject::from_members_of(Some(row));
         for (key, value) in row.fields_among(self.names) {
             let rules = self.rules.iter().map(|(path, how)| (path.as_slice(), *how));
             inner.clear();
-            inner.extend(rules_below(rules, key));
+            rules_below(rules, key).for_each(|rule| inner.push(rule));
             if !inner.is_empty() {
                 redacted.leave_out(value);
                 if !drops(&inner) {
@@ -147,10 +148,13 @@ impl Redactor {
 }
 
 /// What is left of `path` below a key. A flattened key such as `user.email` counts as its parts.
+#[inline]
 fn below<'a>(path: &'a [String], key: &str) -> Option<&'a [String]> {
     let (first, rest) = path.split_first()?;
     if same_name(first, key) {
         return Some(rest);
+    } else if !key.bytes().any(|byte| byte == b'.') {
+        return None;
     }
     key.split('.').try_fold(path, |path, part| match path.split_first() {
         Some((name, rest)) => same_name(name, part).then_some(rest),

@@ -1,11 +1,10 @@
 use std::cmp::Ordering;
-use std::fmt;
 
 use jaq_json::Num;
 
 use super::Math;
 
-/// A number that fits a machine word. It calculates and prints as the interpreter's do.
+/// A number that fits a machine word. It calculates as the interpreter's do.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Number {
     Whole(isize),
@@ -29,8 +28,12 @@ impl Number {
         Self::of(operator.run(self.num(), other.num()))
     }
 
+    #[inline]
     pub fn compare(self, other: Self) -> Ordering {
-        self.num().cmp(&other.num())
+        match (self, other) {
+            (Self::Whole(ours), Self::Whole(theirs)) => ours.cmp(&theirs),
+            _ => self.num().cmp(&other.num()),
+        }
     }
 
     fn of(number: Num) -> Option<Self> {
@@ -46,11 +49,5 @@ impl Number {
             Self::Whole(whole) => Num::Int(whole),
             Self::Fraction(fraction) => Num::Float(fraction),
         }
-    }
-}
-
-impl fmt::Display for Number {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.num().fmt(formatter)
     }
 }

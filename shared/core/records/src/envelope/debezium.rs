@@ -6,7 +6,7 @@ use super::connect::Spelling;
 use super::schemaless::declared_names;
 use super::settling::Column;
 use super::{
-    Opened, Opener, Operation, Origin, SourceTable, mongo, position, time_text, unknown_operation,
+    Opened, Opener, Operation, Origin, SourceTable, SourceTime, mongo, position, unknown_operation,
     whole,
 };
 use crate::{Cause, Documents, Key, Kind, Names, NewObject, Value};
@@ -60,6 +60,7 @@ const IF_FLATTENED: &str =
 pub struct Event<'a> {
     value: Value<'a>,
     is_flat: bool,
+    in_value: Names,
     source: Option<Value<'a>>,
     /// Most of the fields that are asked of `source` are other connectors'.
     in_source: Names,
@@ -132,6 +133,7 @@ impl<'a> Event<'a> {
             let event = Self {
                 value,
                 is_flat,
+                in_value: in_event,
                 source,
                 in_source,
                 source_micros: None,
@@ -164,7 +166,10 @@ impl<'a> Event<'a> {
 
     #[inline(always)]
     fn own(&self, name: &str) -> Option<Value<'a>> {
-        if self.is_flat { self.added("__", name) } else { self.value.get(name) }
+        match self.is_flat {
+            true => self.added("__", name),
+            false => self.in_value.may_include(name).then(|| self.value.get(name))?,
+        }
     }
 
     fn added(&self, prefix: &str, name: &str) -> Option<Value<'a>> {
@@ -222,18 +227,18 @@ impl<'a> Event<'a> {
             (self.about("db"), self.about("table").or_else(|| self.about("collection")));
         Origin {
             source: source.follow([database, self.about("schema").or(database), table]),
-            time: micros.and_then(time_text),
+            time: micros.and_then(SourceTime::of_micros),
             is_added: self.is_flat.then_some(is_added),
         }
     }
 
     /// The row that it is about, and for an update the row before.
     fn images(self, operation: Operation) -> [Option<Value<'a>>; 2] {
-        let [before, after] = [self.value.get("before"), self.value.get("after")];
         match operation {
             _ if self.is_flat => [Some(self.value), None],
-            Operation::Delete => [before, None],
-            _ => [after, before.filter(|_| operation == Operation::Update)],
+            Operation::Delete => [self.value.get("before"), None],
+            Operation::Update => [self.value.get("after"), self.value.get("before")],
+            _ => [self.value.get("after"), None],
         }
     }
 }
@@ -277,12 +282,13 @@ impl Opener {
         let (origin, images) = (event.origin(&mut self.last_source), event.images(operation));
         let schema = block.map(|block| self.schemas.read(block, event.is_flat));
         let (source, declared, mut doubts) =
-            (origin.source.name(), declared_names(entry), Vec::new());
+            (self.last_source.name(), declared_names(entry, |_| true), Vec::new());
         let is_plain = |key: Key<'_>, value: Value<'_>| {
             !is_unavailable(value)
                 && match &schema {
                     Some(schema) => matches!(schema.spelling(&key.text()), Spelling::Plain),
-                    None => !declared.may_have(key) && value.kind() != Kind::Array,
+                    None if value.kind() == Kind::Array => false,
+                    None => !declared.may_have(key) || entry.declared_type(&[key.text()]).is_none(),
                 }
         };
         let write = |row: &mut NewObject, key: Key<'_>, value: Value<'_>| {

@@ -1,6 +1,6 @@
 //! The JSON records that AWS DMS writes to a Kinesis target.
 
-use super::{Opened, Operation, Origin, SourceTable, position_text, unknown_operation};
+use super::{Opened, Operation, Origin, SourceTable, SourceTime, position_text, unknown_operation};
 use crate::{Cause, Key, Names, NewObject, Value};
 
 pub fn is_record(record: Value<'_>) -> bool {
@@ -24,7 +24,9 @@ pub fn open(record: Value<'_>, source: &mut SourceTable) -> Result<Option<Opened
         "delete" => Operation::Delete,
         other => return Err(unknown_operation(other)),
     };
-    let time = about("commit-timestamp").or(about("timestamp")).map(|time| time.text().into());
+    let time = about("commit-timestamp")
+        .or(about("timestamp"))
+        .map(|time| SourceTime::AsSent(time.text().into()));
     let origin =
         Origin::new(source.follow([None, about("schema-name"), about("table-name")]), time);
     let write = |row: &mut NewObject, key: Key<'_>, value: Value<'_>| {

@@ -1,7 +1,7 @@
 //! The records that DynamoDB writes to a Kinesis stream, to a Lambda event, or to an export.
 
 use super::{
-    Opened, Operation, Origin, SourceTable, position_text, time_text, unknown_operation, write_all,
+    Opened, Operation, Origin, SourceTable, SourceTime, position_text, unknown_operation, write_all,
 };
 use crate::{Cause, Key, Kind, NewObject, TimeReader, Value};
 
@@ -55,7 +55,7 @@ fn open_one(record: Value<'_>, source: &mut SourceTable) -> Result<Opened, Cause
     };
     let origin = Origin::new(
         source.follow([None, None, record.get("tableName")]),
-        micros.and_then(time_text),
+        micros.and_then(SourceTime::of_micros),
     );
     let opened = origin.open(operation, [image, change.get("OldImage")], write)?;
     // A full export's items have no time, and must lose to every change that the stream brings.

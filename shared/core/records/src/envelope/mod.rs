@@ -7,6 +7,7 @@ mod dms;
 mod dynamodb;
 mod mongo;
 mod position;
+mod provenance;
 mod schemaless;
 mod settling;
 mod source_table;
@@ -14,14 +15,16 @@ mod source_table;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
 use tidemark_config::{ColumnType, Envelope, TableConfig};
-use tidemark_jq::push_string;
 use tidemark_lake::{POSITION, SOURCE, push_padded};
 
-use crate::{Cause, Key, Kind, Names, NewObject, Value, push_all};
+use crate::{Cause, Key, Kind, Names, NewObject, Value};
 use connect::ConnectSchemas;
 pub use debezium::is_unavailable;
 use debezium::may_be_unavailable;
+pub use provenance::Provenance;
+use provenance::SourceTime;
 use settling::Settling;
 pub use settling::{Evidence, Settled};
 pub use source_table::SourceTable;
@@ -52,12 +55,11 @@ impl Operation {
 }
 
 pub struct Opened {
-    pub operation: Operation,
-    /// The row's columns, and [`SOURCE`]. Add it to the documents that hold the record.
+    pub provenance: Provenance,
+    /// The row's columns. Add it to the documents that hold the record.
     pub row: NewObject,
     /// The same for the row before an update, if the source says.
     pub before: Option<NewObject>,
-    pub source: SourceTable,
     pub position: Option<String>,
     /// Only from a source in which a statement can shift keys.
     pub transaction: Option<String>,
@@ -70,7 +72,7 @@ pub struct Opened {
 
 struct Origin {
     source: SourceTable,
-    time: Option<String>,
+    time: Option<SourceTime>,
     /// Whether a field of an image is the connector's, and no column.
     is_added: Option<fn(&str) -> bool>,
 }
@@ -81,6 +83,8 @@ pub struct Opener {
     schemas: ConnectSchemas,
     last_source: SourceTable,
     pub settling: Settling,
+    /// For text that is made of each event, only to be hashed.
+    pub scratch: Vec<u8>,
     /// What its user should know of the records, each with an entry that it applies to.
     pub caveats: BTreeMap<&'static str, String>,
 }
@@ -103,12 +107,13 @@ impl Opener {
         envelope: Envelope,
         record: Value<'_>,
         entry: &TableConfig,
-    ) -> Result<Vec<Opened>, Cause> {
-        match envelope {
-            Envelope::Debezium => self.open_debezium(record, entry).map(Vec::from_iter),
-            Envelope::Dms => dms::open(record, &mut self.last_source).map(Vec::from_iter),
-            Envelope::DynamoDb => dynamodb::open(record, &mut self.last_source),
-        }
+    ) -> Result<SmallVec<[Opened; 1]>, Cause> {
+        let only = match envelope {
+            Envelope::Debezium => self.open_debezium(record, entry)?,
+            Envelope::Dms => dms::open(record, &mut self.last_source)?,
+            Envelope::DynamoDb => return Ok(dynamodb::open(record, &mut self.last_source)?.into()),
+        };
+        Ok(only.map_or_else(SmallVec::new, |opened| [opened].into()))
     }
 }
 
@@ -118,13 +123,13 @@ trait AddColumn: FnMut(&mut NewObject, Key<'_>, Value<'_>) -> Result<(), Cause> 
 impl<F: FnMut(&mut NewObject, Key<'_>, Value<'_>) -> Result<(), Cause>> AddColumn for F {}
 
 impl Origin {
-    fn new(source: SourceTable, time: Option<String>) -> Self {
+    fn new(source: SourceTable, time: Option<SourceTime>) -> Self {
         Self { source, time, is_added: None }
     }
 
     /// Takes the row and, for an update, the row before.
     fn open(
-        &self,
+        self,
         operation: Operation,
         images: [Option<Value<'_>>; 2],
         write: impl AddColumn,
@@ -135,7 +140,7 @@ impl Origin {
     /// The same, where plain members need no writing. Any member is plain that has none of the
     /// names, unless it is an array or may be a placeholder.
     fn open_keeping(
-        &self,
+        self,
         plain: (Names, impl Fn(Key<'_>, Value<'_>) -> bool),
         operation: Operation,
         [image, before]: [Option<Value<'_>>; 2],
@@ -145,10 +150,9 @@ impl Origin {
         let before = before.filter(|_| operation == Operation::Update);
         let before = before.map(|row| self.row(Operation::Delete, Some(row), &plain, &mut write));
         Ok(Opened {
-            operation,
+            provenance: Provenance { source: self.source, operation, time: self.time },
             row,
             before: before.transpose()?,
-            source: self.source.clone(),
             position: None,
             transaction: None,
             serial: None,
@@ -157,7 +161,7 @@ impl Origin {
         })
     }
 
-    /// The image's columns, and the origin. A truncation has no image.
+    /// The image's columns. A truncation has no image.
     fn row(
         &self,
         operation: Operation,
@@ -186,24 +190,13 @@ impl Origin {
             }
         }
         row.keep_rest();
-        let json = row.member();
-        push_all(json, ["\"", SOURCE, "\":{", self.source.members(), ",\"time\":"]);
-        match &self.time {
-            Some(time) => push_string(json, time),
-            None => json.push_str("null"),
-        }
-        push_all(json, [",\"op\":\"", operation.name(), "\"}"]);
         Ok(row)
     }
 }
 
+#[inline]
 fn whole(value: Option<Value<'_>>) -> Option<u64> {
     value?.text().parse().ok()
-}
-
-/// Of a fixed width, so that it can be a version.
-fn time_text(micros: u64) -> Option<String> {
-    jiff::Timestamp::from_microsecond(micros.try_into().ok()?).ok().map(tidemark_ports::rfc3339)
 }
 
 /// Numbers of a fixed width, so that text compares as they do.

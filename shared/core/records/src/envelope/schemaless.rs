@@ -8,12 +8,14 @@ use super::settling::{Column, Settling};
 use super::{clock, is_unavailable, write_all};
 use crate::{Cause, Kind, Names, Value};
 
-/// The top-level fields to which the entry may give a type.
-pub(super) fn declared_names(entry: &TableConfig) -> Names {
+/// The top-level fields to which the entry may give a type: those that it uses as times, and those
+/// of its `columns` whose types are wanted.
+#[inline]
+pub(super) fn declared_names(entry: &TableConfig, is_wanted: fn(&ColumnType) -> bool) -> Names {
     let partitions = entry.partition_by.as_deref().unwrap_or_default();
-    let mut names = Names::of([]);
+    let mut names = Names::NONE;
     let mut add = |field: &FieldPath| names.add(&field.names()[0]);
-    entry.columns.iter().for_each(|(field, _)| add(field));
+    entry.columns.iter().filter(|(_, kind)| is_wanted(kind)).for_each(|(field, _)| add(field));
     entry.event_time.iter().for_each(&mut add);
     partitions.iter().for_each(|partition| add(&partition.field));
     names
@@ -66,7 +68,8 @@ impl Settling {
                     || entry.encoding_of(field).is_some())
                 && !is_unavailable(value)
         };
-        let declared = declared_names(entry);
+        let declared = Some(declared_names(entry, ColumnType::is_timestamp));
+        let declared = declared.filter(|names| *names != Names::NONE)?;
         row.fields_among(declared).find(|(key, it)| needs_decoding(&key.text(), *it))?;
         let mut json = String::new();
         write_all(&mut json, ['{', '}'], row.fields(), |out, (key, value)| {

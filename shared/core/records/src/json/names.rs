@@ -4,11 +4,12 @@ use super::keys::KeyId;
 use super::{Key, Value};
 
 /// Rules out most keys that are none of some names, in any letter case.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Names(u64);
 
 impl Names {
     pub const ALL: Self = Self(u64::MAX);
+    pub const NONE: Self = Self(0);
 
     #[inline(always)]
     pub fn of<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {

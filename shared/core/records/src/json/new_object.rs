@@ -1,10 +1,21 @@
 //! Makes an object out of another's members and a few new ones. Only the new ones are parsed.
 
+use std::cell::RefCell;
+use std::mem::take;
 use std::ops::Range;
 
 use super::parser::Parser;
 use super::{AMBIGUOUS, DocumentId, Documents, IRREGULAR, Kind, SPACED, Token, Value};
 use crate::Cause;
+
+/// A larger buffer is freed, so that one large record does not stay in memory.
+const MAX_SPARE_BYTES: usize = 4096;
+const MAX_SPARES: usize = 4;
+
+thread_local! {
+    /// The allocator goes through a whole page before it hands a block out again, by when that has left the cache.
+    static SPARES: RefCell<Vec<(Vec<Piece>, String)>> = const { RefCell::new(Vec::new()) };
+}
 
 /// What [`Documents::add`] is to make.
 pub struct NewObject {
@@ -13,6 +24,8 @@ pub struct NewObject {
     marks: u8,
     /// The tokens of the source's members that are neither kept nor left out yet.
     undecided: Range<usize>,
+    /// Those of all its members.
+    members: Range<usize>,
     /// Where the source's closing brace is.
     source_end: usize,
 }
@@ -36,8 +49,8 @@ impl NewObject {
             ),
             None => (0, 0..0, 0),
         };
-        let (pieces, text) = (Vec::with_capacity(8), String::with_capacity(256));
-        Self { pieces, text, marks, undecided, source_end }
+        let (pieces, text) = SPARES.with_borrow_mut(Vec::pop).unwrap_or_default();
+        Self { pieces, text, marks, members: undecided.clone(), undecided, source_end }
     }
 
     /// Keeps the source's members up to the one that has this value, and leaves that out.
@@ -53,7 +66,7 @@ impl NewObject {
     /// Keeps the source's members after the last that was left out.
     #[inline]
     pub fn keep_rest(&mut self) {
-        let tokens = std::mem::take(&mut self.undecided);
+        let tokens = take(&mut self.undecided);
         if !tokens.is_empty() {
             self.pieces.push(Piece::Kept { tokens, end: self.source_end });
         }
@@ -86,9 +99,26 @@ impl NewObject {
     }
 }
 
+impl Drop for NewObject {
+    fn drop(&mut self) {
+        let (mut pieces, mut text) = (take(&mut self.pieces), take(&mut self.text));
+        SPARES.with_borrow_mut(|spares| {
+            let bytes = pieces.capacity() * size_of::<Piece>() + text.capacity();
+            if bytes <= MAX_SPARE_BYTES && spares.len() < MAX_SPARES {
+                pieces.clear();
+                text.clear();
+                spares.push((pieces, text));
+            }
+        });
+    }
+}
+
 impl Documents {
-    /// Fails if a written member is not valid.
+    /// An object that is just its source is not copied. Fails if a written member is not valid.
     pub fn add(&mut self, new: &NewObject) -> Result<DocumentId, Cause> {
+        if matches!(&new.pieces[..], [Piece::Kept { tokens, .. }] if *tokens == new.members) {
+            return Ok(DocumentId(new.members.start - 1));
+        }
         let (start, index) = (self.text.len(), self.tokens.len());
         let (mut marks, mut previous) = (new.marks, None);
         self.tokens.push(Token::new(Kind::Object, start..start));

@@ -278,7 +278,7 @@ impl<'a> Key<'a> {
     #[inline(always)]
     pub fn is(self, name: &str) -> bool {
         match self.0.documents.keys.name_bytes(self.id()) {
-            Some(own) => own == name.as_bytes(),
+            Some(own) => same_bytes(own, name.as_bytes()),
             None => self.read_text() == name,
         }
     }
@@ -318,5 +318,38 @@ fn push_short(bytes: &mut Vec<u8>, text: &[u8], range: Range<usize>) {
             bytes.truncate(end);
         }
         _ => bytes.extend_from_slice(&text[range]),
+    }
+}
+
+/// Most names are short enough for two overlapping words, which spares them a call.
+#[inline(always)]
+fn same_bytes(ours: &[u8], theirs: &[u8]) -> bool {
+    fn ends<const N: usize>(bytes: &[u8]) -> [Option<&[u8; N]>; 2] {
+        [bytes.first_chunk(), bytes.last_chunk()]
+    }
+    match ours.len() {
+        length if length != theirs.len() => false,
+        2..4 => ends::<2>(ours) == ends(theirs),
+        4..8 => ends::<4>(ours) == ends(theirs),
+        8..16 => ends::<8>(ours) == ends(theirs),
+        16..=32 => ends::<16>(ours) == ends(theirs),
+        _ => ours == theirs,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_of_any_length_differ_by_any_one_byte() {
+        for name in (0..40).map(|length| vec![b'a'; length]) {
+            assert!(same_bytes(&name, &name.clone()) && !same_bytes(&name, &[b'a'; 40]));
+            for place in 0..name.len() {
+                let mut other = name.clone();
+                other[place] = b'b';
+                assert!(!same_bytes(&name, &other), "{place} of {}", name.len());
+            }
+        }
     }
 }

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
-use std::fmt::Write;
 
 use tidemark_jq::push_string;
 use tidemark_jq::steps::{Expression, Literal, MAX_RECORD_BYTES, Math, Number};
@@ -31,7 +30,19 @@ pub enum View<'a> {
 }
 
 impl<'a> Run<'a> {
+    /// Most operands are a literal or a field, which are spared a call.
+    #[inline(always)]
     pub(super) fn evaluate(&mut self, expression: &'a Expression) -> Option<Datum<'a>> {
+        match expression {
+            Expression::Literal(literal) => Some(Datum::Literal(literal)),
+            Expression::Field(path) if let [name] = &path[..] => {
+                Some(self.field(name).unwrap_or(NULL))
+            }
+            _ => self.evaluate_any(expression),
+        }
+    }
+
+    fn evaluate_any(&mut self, expression: &'a Expression) -> Option<Datum<'a>> {
         Some(match expression {
             Expression::Literal(literal) => Datum::Literal(literal),
             Expression::Field(path) => self.field_at(path)?,
@@ -142,7 +153,7 @@ impl<'a> Run<'a> {
     }
 
     /// `None` for a number too large for a machine word.
-    #[inline]
+    #[inline(always)]
     pub(super) fn view<'v>(&'v self, datum: &'v Datum<'_>) -> Option<View<'v>> {
         Some(match datum {
             Datum::Stored(id) => return view_of(self.documents.get(*id)),
@@ -162,9 +173,14 @@ impl<'a> Run<'a> {
             Datum::Stored(id) => spelling::write(json, self.documents.get(*id)),
             Datum::Literal(Literal::Null) => json.push_str("null"),
             Datum::Literal(Literal::Number(_, spelling)) => json.push_str(spelling),
-            Datum::Number(number) => _ = write!(json, "{number}"),
+            Datum::Number(Number::Whole(whole)) => {
+                json.push_str(itoa::Buffer::new().format(*whole))
+            }
+            Datum::Number(Number::Fraction(fraction)) => {
+                json.push_str(ryu::Buffer::new().format_finite(*fraction))
+            }
             Datum::Boolean(truth) | Datum::Literal(Literal::Boolean(truth)) => {
-                _ = write!(json, "{truth}")
+                json.push_str(if *truth { "true" } else { "false" })
             }
             Datum::Text(text) | Datum::Literal(Literal::Text(text)) => push_string(json, text),
         }
@@ -175,7 +191,7 @@ fn made_text(text: String) -> Option<Datum<'static>> {
     (text.len() <= MAX_RECORD_BYTES).then_some(Datum::Text(text))
 }
 
-#[inline]
+#[inline(always)]
 fn view_of(value: Value<'_>) -> Option<View<'_>> {
     Some(match value.kind() {
         Kind::Null => View::Null,

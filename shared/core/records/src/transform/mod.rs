@@ -6,6 +6,7 @@ mod evaluate;
 mod gates;
 mod spelling;
 
+use smallvec::SmallVec;
 use tidemark_jq::steps::{Expression, MAX_RECORD_BYTES, Step};
 use tidemark_jq::{Arrival, push_string};
 
@@ -50,7 +51,7 @@ struct Run<'a> {
     documents: &'a mut Documents,
     arrival: Arrival<'a>,
     base: Option<DocumentId>,
-    changes: Vec<Change<'a>>,
+    changes: SmallVec<[Change<'a>; 4]>,
     bytes_at_start: usize,
     /// A deletion has met a null. Assigning that null makes no field, unlike any other.
     has_untouched_null: bool,
@@ -65,17 +66,18 @@ struct Change<'a> {
 }
 
 impl<'a> Run<'a> {
+    #[inline(always)]
     fn new(documents: &'a mut Documents, record: DocumentId, arrival: Arrival<'a>) -> Option<Self> {
         let (object, bytes_at_start) = (documents.get(record), documents.text_bytes());
         // jq keeps the last value of a repeated key, and steps would find the first.
         let is_suited = object.kind() == Kind::Object
             && !object.may_repeat_a_key()
             && object.bytes() <= MAX_RECORD_BYTES;
-        is_suited.then_some(Self {
+        is_suited.then(|| Self {
             documents,
             arrival,
             base: Some(record),
-            changes: Vec::new(),
+            changes: SmallVec::new(),
             bytes_at_start,
             has_untouched_null: false,
         })
@@ -128,6 +130,7 @@ impl<'a> Run<'a> {
     }
 
     /// `None` if the object has no such key.
+    #[inline(always)]
     fn field(&self, name: &str) -> Option<Datum<'a>> {
         match self.changes.iter().rfind(|change| change.name == name) {
             Some(change) => change.value.clone(),
@@ -180,7 +183,7 @@ impl<'a> Run<'a> {
         self.documents.parse_one(json).ok().map(Datum::Stored)
     }
 
-    fn finish(mut self) -> Option<DocumentId> {
+    fn finish(&mut self) -> Option<DocumentId> {
         self.changes.sort_by_key(|change| change.replaces);
         let base = self.base.map(|base| self.documents.get(base));
         let is_normal = base.is_none_or(Value::has_normal_members);

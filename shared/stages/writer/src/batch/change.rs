@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use tidemark_config::{FieldPath, same_name};
 use tidemark_jq::Arrival;
-use tidemark_lake::SOURCE;
+use tidemark_lake::{SOURCE, SOURCE_PARTS};
 use tidemark_receipts::{Action, Step};
 use tidemark_records::{
-    Cause, DocumentId, Documents, Kind, NewObject, Operation, SourceTable, SourceTypes, Value,
-    holds_for,
+    Cause, DocumentId, Documents, Kind, Operation, Provenance, SourceTypes, Value, holds_for,
 };
 
 use super::Entry;
@@ -40,19 +39,9 @@ pub struct Origin {
     /// The row as it came out of its envelope.
     pub row: DocumentId,
     pub record: DocumentId,
-    pub source: SourceTable,
-    pub operation: Operation,
-}
-
-impl Origin {
-    /// The JSON of the field [`SOURCE`].
-    pub fn source_json<'a>(&self, documents: &'a Documents) -> &'a str {
-        documents.get(self.row).get(SOURCE).map_or("null", Value::json)
-    }
-
-    pub fn add_source_to(&self, row: &mut NewObject, documents: &Documents) {
-        row.member().extend(["\"", SOURCE, "\":", self.source_json(documents)]);
-    }
+    pub provenance: Provenance,
+    /// Whether that row has been given the field [`SOURCE`].
+    pub shows_source: bool,
 }
 
 impl Shaped {
@@ -66,13 +55,19 @@ impl Shaped {
 
     /// A deleted row's own times say nothing of when it was deleted.
     pub fn is_removal(&self) -> bool {
-        let operation = self.origin().map(|origin| origin.operation);
+        let operation = self.origin().map(|origin| origin.provenance.operation);
         self.action() != Action::Upsert
             || matches!(operation, Some(Operation::Delete | Operation::Truncate))
     }
 
     pub fn action(&self) -> Action {
         self.change.as_ref().map(|change| change.action).unwrap_or_default()
+    }
+
+    /// A part of its source table's name, if the row does not show that itself.
+    pub fn unshown_part(&self, field: &FieldPath) -> Option<&str> {
+        let origin = self.origin().filter(|origin| !origin.shows_source)?;
+        origin.provenance.source.parts()[source_part(field)?]
     }
 
     /// A field of the row or, failing that, of its envelope.
@@ -92,6 +87,11 @@ impl Shaped {
             _ => documents.get(self.whole).at(field),
         }
     }
+}
+
+/// The field's place among the [`SOURCE_PARTS`].
+pub fn source_part(field: &FieldPath) -> Option<usize> {
+    SOURCE_PARTS.iter().position(|part| field.is(&[SOURCE, part]))
 }
 
 impl Entry {

@@ -14,7 +14,7 @@ use tidemark_records::{
 };
 
 use super::change::Shaped;
-use super::event::{uses_source, with_envelope_columns};
+use super::event::{reads_source, uses_source, with_envelope_columns};
 
 const MAX_ROUTING_VALUE_BYTES: usize = 255;
 
@@ -33,6 +33,8 @@ pub struct Entry {
     pub(super) has_position: bool,
     /// Its rows keep the field that an envelope adds.
     pub(super) stores_source: bool,
+    /// Something looks at that field on their way.
+    pub(super) reads_source: bool,
 }
 
 pub struct Refusal {
@@ -74,6 +76,7 @@ impl Entry {
         Ok(Self {
             has_position: implied.version.as_ref().is_some_and(|field| field.is(&[POSITION])),
             stores_source: uses_source(&implied),
+            reads_source: reads_source(&implied),
             by_source: config.keys.iter().map(|(_, key)| for_key(key)).collect::<Result<_>>()?,
             serves_many_sources: config.envelope.is_some()
                 && (config.name.fixed().is_none() || !config.keys.is_empty()),
@@ -86,7 +89,8 @@ impl Entry {
     }
 
     pub fn for_source(&self, source: &SourceTable) -> &Self {
-        self.config.place_in_keys(source.parts()).map_or(self, |place| &self.by_source[place])
+        let place = (!self.by_source.is_empty()).then(|| self.config.place_in_keys(source.parts()));
+        place.flatten().map_or(self, |place| &self.by_source[place])
     }
 
     pub fn keeps_records_as_they_are(&self) -> bool {
@@ -109,25 +113,23 @@ impl Entry {
         self.config.transform.as_ref().filter(|_| self.config.envelope.is_none())?.steps()
     }
 
-    /// Sets `rows` to what a record becomes: none, one or more.
+    /// Sets `rows` to what a record becomes: none, one or more. Those that are `examined` for erased
+    /// values get all that their envelope says.
     #[inline]
     pub fn shape(
         &self,
         documents: &mut Documents,
         opener: &mut Opener,
         (record, arrival): (DocumentId, Arrival<'_>),
+        examined: bool,
         rows: &mut Vec<Shaped>,
     ) -> Result<(), Refusal> {
         rows.clear();
         if let Some(envelope) = self.config.envelope {
-            let events = opener.open(envelope, documents.get(record), &self.config)?;
-            return events.iter().try_for_each(|opened| {
-                self.for_source(&opened.source).shape_event(
-                    documents,
-                    opener,
-                    (opened, record, arrival),
-                    rows,
-                )
+            let mut events = opener.open(envelope, documents.get(record), &self.config)?;
+            return events.iter_mut().try_for_each(|opened| {
+                let entry = self.for_source(&opened.provenance.source);
+                entry.shape_event(documents, opener, (opened, record, arrival), examined, rows)
             });
         }
         self.transform(documents, record, arrival, |row| rows.push(Shaped::plain(row)))?;
@@ -190,6 +192,11 @@ impl Entry {
         }))
     }
 
+    /// Whether all its rows have the same route.
+    pub fn has_one_route(&self) -> bool {
+        self.config.name.fixed().is_some() && self.config.envelope.is_none()
+    }
+
     /// Sets `route` to the table's name with the row's values in it, as they are.
     pub fn route(
         &self,
@@ -204,13 +211,17 @@ impl Entry {
                 NamePart::Field(field) => {
                     let unusable =
                         |why| Cause::new(format!("\"{field}\" names the table, but {why}"));
-                    let value = row
-                        .naming(documents, field)
-                        .ok_or_else(|| unusable("it is missing or null"))?;
-                    let text = value.text();
-                    if matches!(value.kind(), Kind::Object | Kind::Array) {
-                        return Err(unusable("it is an object or an array"));
-                    } else if !(1..=MAX_ROUTING_VALUE_BYTES).contains(&text.len()) {
+                    let text = match row.unshown_part(field) {
+                        Some(part) => part.into(),
+                        None => match row.naming(documents, field) {
+                            None => return Err(unusable("it is missing or null")),
+                            Some(value) if matches!(value.kind(), Kind::Object | Kind::Array) => {
+                                return Err(unusable("it is an object or an array"));
+                            }
+                            Some(value) => value.text(),
+                        },
+                    };
+                    if !(1..=MAX_ROUTING_VALUE_BYTES).contains(&text.len()) {
                         return Err(unusable("it is empty, or longer than 255 bytes"));
                     }
                     // A value's dot must not pass for the one after the namespace.
@@ -237,6 +248,7 @@ impl Entry {
     }
 
     /// In microseconds since the epoch. A delete need have none.
+    #[inline]
     pub fn event_time(
         &self,
         documents: &Documents,
@@ -249,7 +261,7 @@ impl Entry {
             None if row.is_removal() => return Ok(None),
             // An export does not say when its rows were written.
             None if field.is_within(&[SOURCE])
-                && row.origin().is_some_and(|origin| origin.operation == Operation::Read) =>
+                && row.origin().is_some_and(|it| it.provenance.operation == Operation::Read) =>
             {
                 return Ok(None);
             }

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use iceberg::spec::PrimitiveType;
-use tidemark_config::{ColumnType, Dedupe, Envelope, FieldPath, TableConfig};
+use smallvec::SmallVec;
+use tidemark_config::{ColumnType, Dedupe, Envelope, FieldPath, NamePart, TableConfig};
 use tidemark_jq::Arrival;
 use tidemark_lake::{POSITION, SOURCE};
 use tidemark_receipts::{Action, Step};
@@ -14,7 +15,7 @@ use tidemark_records::{
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use super::Entry;
-use super::change::{Change, Origin, Shaped};
+use super::change::{Change, Origin, Shaped, source_part};
 use super::entry::Refusal;
 use super::unavailable::{is_independent, needs_unavailable, unavailable_fields};
 use crate::tables::{CHANGE_ID, REMEMBER_DELETES};
@@ -22,13 +23,16 @@ use crate::tables::{CHANGE_ID, REMEMBER_DELETES};
 /// In a table of changes, the row that an update replaced.
 const BEFORE: &str = "_before";
 
+/// An image mostly gives one row.
+type Few<T> = SmallVec<[T; 1]>;
+
 /// One image of an event, on its way through an entry.
 struct Image<'a> {
     opened: &'a Opened,
     arrival: Arrival<'a>,
     action: Action,
     origin: Origin,
-    rows: Vec<Output>,
+    rows: Few<Output>,
 }
 
 /// What the transform and redaction have made of an image.
@@ -67,32 +71,50 @@ pub fn uses_source(entry: &TableConfig) -> bool {
     used.any(|field| field.is_within(&[SOURCE]))
 }
 
+/// Whether an upsert must have the field [`SOURCE`] on its way, though its table may not store it.
+pub fn reads_source(entry: &TableConfig) -> bool {
+    let needs_field = |part: &NamePart| {
+        matches!(part, NamePart::Field(field) if field.is_within(&[SOURCE])
+            && (source_part(field).is_none() || !entry.redact.is_empty()))
+    };
+    uses_source(entry)
+        || entry.transform.is_some()
+        || entry.delete_when.is_some()
+        || entry.name.parts().iter().any(needs_field)
+}
+
 impl Entry {
     pub(super) fn shape_event(
         &self,
         documents: &mut Documents,
         opener: &mut Opener,
-        (opened, record, arrival): (&Opened, DocumentId, Arrival<'_>),
+        (opened, record, arrival): (&mut Opened, DocumentId, Arrival<'_>),
+        examined: bool,
         rows: &mut Vec<Shaped>,
     ) -> Result<(), Refusal> {
-        let action = match opened.operation {
+        let operation = opened.provenance.operation;
+        let action = match operation {
             Operation::Delete => Action::Delete,
             Operation::Truncate => Action::Truncate,
             _ => Action::Upsert,
         };
-        let mut prepare = |row: &NewObject, action| {
-            let row = documents.add(row)?;
-            let origin =
-                Origin { row, record, source: opened.source.clone(), operation: opened.operation };
-            self.prepare(
-                documents,
-                opener,
-                Image { opened, arrival, action, origin, rows: Vec::new() },
-            )
+        // A removal has no time but its source's.
+        let shows_source = self.reads_source || examined || action != Action::Upsert;
+        if shows_source {
+            opened.provenance.add_to(&mut opened.row);
+        }
+        opened.before.iter_mut().for_each(|row| opened.provenance.of_row_before().add_to(row));
+        let opened = &*opened;
+        let mut prepare = |row: &NewObject, action, provenance, shows_source| {
+            let origin = Origin { row: documents.add(row)?, record, provenance, shows_source };
+            let mut image = Image { opened, arrival, action, origin, rows: Few::new() };
+            self.prepare(documents, opener, &mut image).map(|()| image)
         };
-        let current = prepare(&opened.row, action)?;
+        let current = prepare(&opened.row, action, opened.provenance.clone(), shows_source)?;
         // A source need not send all of the old row, so one that cannot be used is no fault.
-        let earlier = opened.before.as_ref().and_then(|row| prepare(row, Action::Delete).ok());
+        let earlier = opened.before.as_ref().and_then(|row| {
+            prepare(row, Action::Delete, opened.provenance.of_row_before(), true).ok()
+        });
         if self.config.key.is_none() {
             return self.append(documents, &current, earlier.as_ref(), rows);
         }
@@ -116,45 +138,46 @@ impl Entry {
         // Debezium sends a change of key as a delete and an insert.
         let is_step = |row: &Shaped| {
             row.action() == Action::Delete
-                || (is_debezium && opened.operation == Operation::Insert)
+                || (is_debezium && operation == Operation::Insert)
                 || had
                     .as_ref()
                     .is_some_and(|had| identity(row).is_some_and(|it| !had.contains(&it)))
         };
         let all = || current.iter().chain(earlier.iter().flatten());
         if let Some(transaction) = opened.transaction.as_ref().filter(|_| all().any(is_step)) {
-            let mut change = Vec::with_capacity(documents.get(record).bytes() + 128);
+            let change = &mut opener.scratch;
+            change.clear();
             // DMS gives a change a new position when it sends it again.
             change.extend(
                 opened.position.as_deref().filter(|_| is_debezium).unwrap_or_default().as_bytes(),
             );
-            all().for_each(|row| push_own_fields(&mut change, documents.get(row.whole), &[]));
+            all().for_each(|row| push_own_fields(change, documents.get(row.whole), &[]));
             let [transaction, change] =
-                [transaction.as_bytes(), &change].map(|it| xxh3_64(it).cast_signed());
+                [transaction.as_bytes(), change].map(|it| xxh3_64(it).cast_signed());
             for row in current.iter_mut().chain(earlier.iter_mut().flatten()) {
                 let step = is_step(row).then_some(Step { transaction, change });
                 row.change.iter_mut().for_each(|change| Arc::make_mut(change).step = step);
             }
         }
-        rows.append(&mut earlier.unwrap_or_default());
-        rows.append(&mut current);
+        rows.extend(earlier.into_iter().flatten());
+        rows.extend(current);
         Ok(())
     }
 
     /// Transforms the image, decodes its timestamps and redacts it.
-    fn prepare<'a>(
+    fn prepare(
         &self,
         documents: &mut Documents,
         opener: &mut Opener,
-        mut image: Image<'a>,
-    ) -> Result<Image<'a>, Refusal> {
-        let source = image.opened.source.name();
+        image: &mut Image<'_>,
+    ) -> Result<(), Refusal> {
+        let source = image.opened.provenance.source.name();
         let is_needed = |field: &str| {
             image.action == Action::Upsert
                 || self.config.key.is_none()
                 || self.config.deciding_fields().any(|deciding| deciding.is(&[field]))
         };
-        for mut row in self.transform_image(documents, &image)? {
+        for mut row in self.transform_image(documents, image)? {
             self.check_is_object(documents.get(row))?;
             let is_keyed_upsert = image.action == Action::Upsert && self.config.key.is_some();
             let is_delete = is_keyed_upsert && self.is_delete(documents, row, image.arrival)?;
@@ -172,7 +195,7 @@ impl Entry {
             let unchanged = self.unavailable_in(documents.get(row));
             image.rows.push(Output { whole: self.redact(documents, row)?, unchanged, action });
         }
-        Ok(image)
+        Ok(())
     }
 
     fn unavailable_in(&self, row: Value<'_>) -> Vec<String> {
@@ -184,8 +207,8 @@ impl Entry {
         &self,
         documents: &mut Documents,
         image: &Image<'_>,
-    ) -> Result<Vec<DocumentId>, Refusal> {
-        let (row, mut outputs) = (image.origin.row, Vec::new());
+    ) -> Result<Few<DocumentId>, Refusal> {
+        let (row, mut outputs) = (image.origin.row, Few::new());
         let transformed =
             self.transform(documents, row, image.arrival, |output| outputs.push(output));
         let Some(program) = &self.config.transform else { return Ok(outputs) };
@@ -223,13 +246,13 @@ impl Entry {
         &self,
         documents: &mut Documents,
         image: &Image<'_>,
-    ) -> Result<Vec<Shaped>, Refusal> {
+    ) -> Result<Few<Shaped>, Refusal> {
         let has_position = self.has_position;
         let position = image.opened.position.as_ref().filter(|_| has_position);
         let mut shape = |&Output { ref whole, ref unchanged, action }: &Output| {
             let mut row = with_own_fields(documents.get(*whole), unchanged);
             if self.stores_source {
-                image.origin.add_source_to(&mut row, documents);
+                image.origin.provenance.add_to(&mut row);
             }
             position.iter().for_each(|position| add_text(&mut row, POSITION, position));
             let mut stored = documents.add(&row)?;
@@ -243,7 +266,7 @@ impl Entry {
             }
             Ok(image.shaped(*whole, stored, action, unchanged.clone()))
         };
-        let mut shaped = Vec::with_capacity(image.rows.len());
+        let mut shaped = Few::new();
         image
             .rows
             .iter()
@@ -261,7 +284,7 @@ impl Entry {
         let Opened { position, serial, .. } = image.opened;
         for (place, Output { whole, unchanged, .. }) in image.rows.iter().enumerate() {
             let mut row = with_own_fields(documents.get(*whole), unchanged);
-            image.origin.add_source_to(&mut row, documents);
+            image.origin.provenance.add_to(&mut row);
             position.iter().for_each(|position| add_text(&mut row, POSITION, position));
             let before = earlier.and_then(|earlier| earlier.rows.get(place)).map(|before| {
                 let old = documents.get(before.whole);
@@ -273,12 +296,11 @@ impl Entry {
             before.iter().for_each(|before| row.member().push_str(before));
             // Without a number in its transaction, two equal rows could pass for one that came twice.
             if let Some((serial, position)) = serial.zip(position.as_ref()) {
-                let (mut all, source) = (
-                    format!("{serial} {place} ").into_bytes(),
-                    image.origin.source_json(documents),
-                );
+                let (mut all, mut source) =
+                    (format!("{serial} {place} ").into_bytes(), String::new());
                 push_own_fields(&mut all, documents.get(*whole), unchanged);
-                all.extend(format!("\"{SOURCE}\":{source}\"{POSITION}\":\"{position}\"").bytes());
+                image.origin.provenance.push_member(&mut source);
+                all.extend(format!("{source}\"{POSITION}\":\"{position}\"").bytes());
                 all.extend(before.unwrap_or_default().bytes());
                 add_text(&mut row, CHANGE_ID, &format!("{:032x}", xxh3_128(&all)));
             }

@@ -78,8 +78,10 @@ impl Rows<'_> {
     fn unsafe_truncations(&self, table: &Table) -> Vec<(Row, Cause)> {
         let is_unsafe = |row: &&Row| {
             let origin = row.change.as_ref().and_then(|change| change.origin.as_ref());
-            let parts =
-                origin.into_iter().flat_map(|origin| origin.source.parts()).zip(SOURCE_PARTS);
+            let parts = origin
+                .into_iter()
+                .flat_map(|origin| origin.provenance.source.parts())
+                .zip(SOURCE_PARTS);
             let mut columns = parts
                 .filter(|(value, _)| value.is_some())
                 .map(|(_, part)| format!("{SOURCE}.{part}"));

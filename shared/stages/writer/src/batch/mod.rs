@@ -81,6 +81,11 @@ pub(crate) trait Inputs: Sync {
         None
     }
 
+    /// False if [`Inputs::is_erased`] never holds.
+    fn may_be_erased(&self) -> bool {
+        false
+    }
+
     /// Whether a record in this input, or a row of one, has been erased since it first came.
     fn is_erased(&self, _index: usize, _value: Value<'_>) -> bool {
         false
@@ -249,7 +254,7 @@ impl Writer {
         loop {
             let mut parser = Parser::new(self, inputs, bytes);
             parser.decoders.max_inputs = max_inputs;
-            parser.parse_up_to(usize::MAX);
+            parser.parse_all();
             let wanted = Vec::from_iter(parser.decoders.strangers.difference(&unknown).cloned());
             if !wanted.is_empty() {
                 // Otherwise a batch could need more schemas than are kept, and never end.

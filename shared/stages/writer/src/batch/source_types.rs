@@ -48,7 +48,11 @@ impl SourceColumns {
             let Some((types, origin)) = change.types.as_ref().zip(change.origin.as_ref()) else {
                 continue;
             };
-            if !seen.insert((Arc::as_ptr(types), origin.operation as u8, change.action as u8)) {
+            if !seen.insert((
+                Arc::as_ptr(types),
+                origin.provenance.operation as u8,
+                change.action as u8,
+            )) {
                 continue;
             }
             for (name, column_type) in types.iter() {

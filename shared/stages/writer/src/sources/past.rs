@@ -118,6 +118,10 @@ impl Inputs for Past<'_> {
         table == self.table
     }
 
+    fn may_be_erased(&self) -> bool {
+        true
+    }
+
     fn is_erased(&self, index: usize, value: Value<'_>) -> bool {
         self.erased.are_in(value, self.records[index].arrived_at)
     }

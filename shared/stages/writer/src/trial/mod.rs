@@ -171,7 +171,8 @@ fn rows_of(table: &Table, encoded: Encoded) -> Result<Vec<Verdict>> {
     for content in files.chain(encoded.changes.into_iter().map(|(_, content)| content)) {
         for batch in decode_file(content, &columns)? {
             let values = batch.project(&own).context("showing a row")?;
-            for (row, ChangeColumns { action, .. }) in ChangeColumns::read(&batch).enumerate() {
+            let about = ChangeColumns::of(&batch);
+            for (row, action) in (0..batch.num_rows()).map(|row| (row, about.action(row))) {
                 let mut json = Vec::new();
                 write_json_row(&mut json, &values, row, &schema)?;
                 let json = String::from_utf8(json).context("showing a row")?;

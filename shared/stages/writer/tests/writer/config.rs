@@ -192,3 +192,12 @@ fn a_routed_table_finds_its_own_entry() {
         entry.map_or("none".into(), |entry| entry.name.to_string())
     });
 }
+
+#[test]
+fn names_are_the_same_if_they_are_in_lower_case() {
+    let names = ["", "a", "A", "ab", "aB", "b", "aé", "AÉ", "ae", "ak", "a\u{212A}", "@", "`"];
+    for (one, other) in names.iter().flat_map(|one| names.map(|other| (one, other))) {
+        let is_same = one.to_lowercase() == other.to_lowercase();
+        assert_eq!(tidemark_config::same_name(one, other), is_same, "{one} and {other}");
+    }
+}

@@ -7,6 +7,7 @@ mod fit;
 mod json;
 mod numbers;
 mod parquet;
+mod provenance;
 mod quick_ways;
 mod steps;
 mod thresholds;

@@ -119,7 +119,7 @@ fn any_text_gives_the_same_row_or_fault_whether_or_not_its_keys_are_expected() {
 }
 
 /// The rows of `a.b` without their arrival times, the dead letters, and the watermark.
-async fn ingested(
+pub async fn ingested(
     config: Config,
     cores: Option<usize>,
     files: &[String],

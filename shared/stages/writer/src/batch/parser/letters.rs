@@ -14,6 +14,9 @@ use tidemark_records::Cause;
 use super::{Original, Parser, Record, partition_key};
 use crate::batch::{Entry, Row};
 
+/// A smaller record is copied, or its letter would keep all of the buffer that it was read into.
+const MAX_COPIED_BYTES: usize = 256 << 10;
+
 impl Parser<'_> {
     pub(super) fn add_letter(
         &mut self,
@@ -29,6 +32,7 @@ impl Parser<'_> {
             Original::Bytes(bytes) => bytes.clone(),
             Original::Part(id) => Bytes::copy_from_slice(self.documents.get(*id).json().as_bytes()),
         };
+        let data = if data.len() < MAX_COPIED_BYTES { Bytes::copy_from_slice(&data) } else { data };
         let layout = match (original, self.inputs.layout(*input)) {
             (Original::Part(_), _) if decoded.is_some() => Some(Arc::new(Layout::Json)),
             (_, layout) => layout

@@ -61,6 +61,7 @@ pub struct Parser<'a> {
     /// What is left of [`Inputs::room_for_rows`].
     pub room_for_rows: usize,
     max_items: usize,
+    may_be_erased: bool,
     released: Released,
     /// For one entry.
     pub has_record_of_several_rows: bool,
@@ -124,6 +125,7 @@ impl<'a> Parser<'a> {
             opener: Opener::new(writer.encodings.settled()),
             room_for_rows: inputs.room_for_rows(),
             max_items: writer.lake.thresholds().batch_items,
+            may_be_erased: inputs.may_be_erased(),
             released: Released::default(),
             has_record_of_several_rows: false,
             slow_failures: 0,
@@ -133,6 +135,12 @@ impl<'a> Parser<'a> {
             records: 0,
             dropped: 0,
         }
+    }
+
+    /// Goes on until the batch ends.
+    pub fn parse_all(&mut self) {
+        self.parsed.reserve(self.decoders.max_inputs.min(self.max_items));
+        self.parse_up_to(usize::MAX);
     }
 
     /// Goes on until the batch ends, or the tape holds more than this.
@@ -187,7 +195,7 @@ impl<'a> Parser<'a> {
         if let Some(origin) = origin.filter(|_| stored.get(SOURCE).is_none()) {
             let mut with_source = NewObject::from_members_of(Some(stored));
             with_source.keep_rest();
-            origin.add_source_to(&mut with_source, &self.documents);
+            origin.provenance.add_to(&mut with_source);
             row.document = self.documents.add(&with_source)?;
         }
         Ok(())

@@ -25,7 +25,7 @@ impl Parser<'_> {
             partition_key: scratch.partition_key.clone(),
             decoded: scratch.is_decoded.then_some(document),
         });
-        if self.inputs.is_erased(self.taken, self.documents.get(document)) {
+        if self.may_be_erased && self.inputs.is_erased(self.taken, self.documents.get(document)) {
             self.dropped += 1;
             return;
         }
@@ -62,10 +62,11 @@ impl Parser<'_> {
                     &mut self.documents,
                     &mut self.opener,
                     (document, arrival),
+                    self.may_be_erased,
                     &mut scratch.shaped,
                 )
             };
-            if scratch.shaped.iter().any(|row| row.whole != document) {
+            if self.may_be_erased && scratch.shaped.iter().any(|row| row.whole != document) {
                 let is_erased = |row| self.inputs.is_erased(self.taken, self.documents.get(row));
                 scratch.shaped.retain(|row| !is_erased(row.whole));
             }
@@ -109,8 +110,15 @@ impl Parser<'_> {
                 arrived_at,
                 event_micros: entry.event_time(&self.documents, shaped, arrived_at)?,
             };
+            if entry.has_one_route()
+                && let Some(mut rows) = by_route.first_entry()
+            {
+                rows.get_mut().push(row);
+                return Ok(());
+            }
             entry.route(&self.documents, shaped, &mut scratch.route.name)?;
-            scratch.route.source = shaped.origin().map(|it| it.source.clone()).unwrap_or_default();
+            scratch.route.source =
+                shaped.origin().map(|it| it.provenance.source.clone()).unwrap_or_default();
             match by_route.get_mut(&scratch.route) {
                 Some(rows) => rows.push(row),
                 None => _ = by_route.insert(scratch.route.clone(), vec![row]),
