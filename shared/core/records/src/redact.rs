@@ -1,4 +1,4 @@
-//! Redaction makes the record anew, so that nothing later can see what it removed.
+//! Redaction makes a record anew if it has anything to remove, so that nothing later can see that.
 
 use std::fmt::Write;
 

@@ -23,7 +23,7 @@ use crate::scan::ScanExec;
 type Plan = Arc<dyn ExecutionPlan>;
 type Expression = Arc<dyn PhysicalExpr>;
 
-/// It must follow the rule that joins an aggregate's two stages, since it puts a step between them.
+/// It must follow DataFusion's rules: it parts an aggregate's two stages, and its scans cannot be narrowed.
 #[derive(Debug)]
 pub struct GroupByViews;
 

@@ -32,7 +32,8 @@ impl Ranges {
         Self { input, offset, step: first_step, ready: Bytes::new() }
     }
 
-    /// The last `kept` bytes that it gave, and at least as many again if the file has them.
+    /// The last `kept` bytes that it gave, and at least as many again if the file has them. The first
+    /// call, which has nothing to keep, may find a range fetched already.
     pub fn next_after(&mut self, kept: usize) -> Result<Bytes> {
         if self.ready.is_empty() {
             self.fetch(kept as u64)?;

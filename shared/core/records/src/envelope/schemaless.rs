@@ -68,8 +68,10 @@ impl Settling {
                     || entry.encoding_of(field).is_some())
                 && !is_unavailable(value)
         };
-        let declared = Some(declared_names(entry, ColumnType::is_timestamp));
-        let declared = declared.filter(|names| *names != Names::NONE)?;
+        let declared = declared_names(entry, ColumnType::is_timestamp);
+        if declared == Names::NONE {
+            return None;
+        }
         row.fields_among(declared).find(|(key, it)| needs_decoding(&key.text(), *it))?;
         let mut json = String::new();
         write_all(&mut json, ['{', '}'], row.fields(), |out, (key, value)| {

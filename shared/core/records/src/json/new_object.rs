@@ -117,6 +117,7 @@ impl Documents {
     /// An object that is just its source is not copied. Fails if a written member is not valid.
     pub fn add(&mut self, new: &NewObject) -> Result<DocumentId, Cause> {
         if matches!(&new.pieces[..], [Piece::Kept { tokens, .. }] if *tokens == new.members) {
+            self.count += 1;
             return Ok(DocumentId(new.members.start - 1));
         }
         let (start, index) = (self.text.len(), self.tokens.len());

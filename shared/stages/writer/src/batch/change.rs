@@ -15,7 +15,7 @@ use super::entry::Refusal;
 
 /// One row of a record.
 pub struct Shaped {
-    /// All its fields, after the transform and redaction.
+    /// All its fields, after the transform and redaction. See [`Origin::shows_source`].
     pub whole: DocumentId,
     /// Those that go into the table.
     pub stored: DocumentId,

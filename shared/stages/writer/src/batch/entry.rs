@@ -89,8 +89,10 @@ impl Entry {
     }
 
     pub fn for_source(&self, source: &SourceTable) -> &Self {
-        let place = (!self.by_source.is_empty()).then(|| self.config.place_in_keys(source.parts()));
-        place.flatten().map_or(self, |place| &self.by_source[place])
+        if self.by_source.is_empty() {
+            return self;
+        }
+        self.config.place_in_keys(source.parts()).map_or(self, |place| &self.by_source[place])
     }
 
     pub fn keeps_records_as_they_are(&self) -> bool {
@@ -100,7 +102,7 @@ impl Entry {
             && self.redactor.is_none()
     }
 
-    /// How many objects of about a record's size it puts on the tape for that record.
+    /// At most how many objects of about a record's size it puts on the tape for that record.
     pub fn copies_per_record(&self) -> usize {
         let TableConfig { transform, envelope, .. } = &self.config;
         2 * usize::from(envelope.is_some())

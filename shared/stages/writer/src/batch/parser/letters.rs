@@ -26,13 +26,8 @@ impl Parser<'_> {
         event_micros: Option<i64>,
         cause: Cause,
     ) {
+        let data = self.original_of(record);
         let Record { input, original, partition_key: own_key, decoded } = &self.parsed[record];
-        let data = match original {
-            Original::Input => self.inputs.data(*input).clone(),
-            Original::Bytes(bytes) => bytes.clone(),
-            Original::Part(id) => Bytes::copy_from_slice(self.documents.get(*id).json().as_bytes()),
-        };
-        let data = if data.len() < MAX_COPIED_BYTES { Bytes::copy_from_slice(&data) } else { data };
         let layout = match (original, self.inputs.layout(*input)) {
             (Original::Part(_), _) if decoded.is_some() => Some(Arc::new(Layout::Json)),
             (_, layout) => layout
@@ -61,6 +56,22 @@ impl Parser<'_> {
             unmended: None,
         };
         self.letters.push((self.released.records + record, letter));
+    }
+
+    fn original_of(&mut self, record: usize) -> Bytes {
+        let Record { input, original, .. } = &mut self.parsed[record];
+        let shared = match original {
+            Original::Input => self.inputs.data(*input),
+            Original::Bytes(bytes) => bytes,
+            Original::Copied(copy) => return copy.clone(),
+            Original::Part(id) => return self.documents.get(*id).json().to_owned().into(),
+        };
+        if shared.len() > MAX_COPIED_BYTES {
+            return shared.clone();
+        }
+        let copy = Bytes::copy_from_slice(shared);
+        *original = Original::Copied(copy.clone());
+        copy
     }
 
     /// Makes one dead letter for each record that is not in `failed` yet, and adds it there.

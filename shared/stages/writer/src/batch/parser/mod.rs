@@ -43,6 +43,8 @@ enum Original {
     /// The whole input.
     Input,
     Bytes(Bytes),
+    /// Either of those, which its dead letters share.
+    Copied(Bytes),
     /// One of several in the same bytes.
     Part(DocumentId),
 }
