@@ -36,6 +36,24 @@ def test_the_same_file_again_adds_nothing(lake, ingest, tidemark):
     assert len(lake.dead_letters()) == len(tidemark("snapshots", TABLE)) == 1
 
 
+def test_a_grown_file_under_another_name_is_warned_of(ingest, tidemark):
+    ingest(json_lines(ONE, TWO), name="app.log")
+    for name, content in (("app.log.1", [ONE, TWO, THREE]), ("other.log", [ONE, THREE])):
+        (tidemark.folder / name).write_text(json_lines(*content))
+        warnings = tidemark.run("ingest", name).stderr
+        assert ("those lines count again" in warnings) == (TWO in content)
+
+
+@pytest.mark.parametrize("files", [1, 2])
+def test_a_mistyped_year_is_warned_of_once(tidemark, files):
+    for year, warnings in ((2020, 0), (2220, 1)):
+        names = [f"{year}-{n}.jsonl" for n in range(files)]
+        for name in names:
+            (tidemark.folder / name).write_text(json_lines({"at": f"{year}-03-01", "in": name}))
+        result = tidemark.run("ingest", *names, "--table", "a.b", "--event-time", "at")
+        assert result.stderr.count("a.b got an event time in the future") == warnings
+
+
 def test_equal_lines_are_separate_records(lake, ingest):
     assert ingest(json_lines(ONE, ONE)) == (2, 2, 0)
     assert ingest(json_lines(ONE, ONE, ONE)) == (1, 1, 0)

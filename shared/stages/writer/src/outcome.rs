@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use tidemark_ports::TableName;
@@ -15,6 +15,9 @@ pub struct Outcome {
     pub rescued_rows: u64,
     #[serde(skip)]
     pub drift: BTreeMap<TableName, Drift>,
+    /// Those that a file gave an event time more than a day ahead.
+    #[serde(skip)]
+    pub tables_with_future_rows: BTreeSet<TableName>,
 }
 
 impl Outcome {
@@ -24,6 +27,7 @@ impl Outcome {
         self.dead_letters += other.dead_letters;
         self.dropped += other.dropped;
         self.rescued_rows += other.rescued_rows;
+        self.tables_with_future_rows.extend(other.tables_with_future_rows.iter().cloned());
         other
             .drift
             .iter()
@@ -36,6 +40,11 @@ impl Outcome {
             tracing::warn!(
                 "dead letters: {}; `tidemark dead-letters list` says why",
                 self.dead_letters
+            );
+        }
+        for table in &self.tables_with_future_rows {
+            tracing::warn!(
+                "{table} got an event time in the future, which can move its watermark up to now; look for a mistyped date or unit"
             );
         }
         for (table, drift) in self.drift.iter().filter(|(_, drift)| drift.rows > 0) {

@@ -3,10 +3,10 @@ use std::sync::Arc;
 use futures::future::{Either, LocalBoxFuture};
 use futures::stream::{self, FuturesOrdered};
 use futures::{FutureExt, StreamExt};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use tidemark_formats::RecordFile;
 use tidemark_ports::{Context, Result};
-use tidemark_receipts::{Coverage, FileProgress, TableProgress};
+use tidemark_receipts::{Coverage, FileProgress, Head, TableProgress};
 
 use super::file_identity::{KnownFile, identify};
 use super::file_part::FilePart;
@@ -16,6 +16,8 @@ use crate::{Outcome, Writer};
 
 /// One core reads the file, and cannot feed more than these. Each takes about 50 MB.
 const MAX_CORES: usize = 16;
+/// No time zone explains an event time that is further ahead.
+const MAX_LEAD: SignedDuration = SignedDuration::from_hours(24);
 
 type Queue<T> = FuturesOrdered<LocalBoxFuture<'static, Result<T>>>;
 
@@ -194,8 +196,13 @@ impl Writer {
         self.advance(progress, &draft, reach.length);
         let covers = Coverage::File(progress.clone());
         *head = draft.append_to(chain, &self.lake, head.as_ref(), covers).await?;
-        if head.is_some() {
+        if let Some(Head { receipt, .. }) = head {
             outcome.add(&draft.outcome);
+            for (table, write) in &draft.tables {
+                if write.event_times.greatest > receipt.written_at + MAX_LEAD {
+                    outcome.tables_with_future_rows.insert(table.clone());
+                }
+            }
         }
         Ok(head.is_some())
     }

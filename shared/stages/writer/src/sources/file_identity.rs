@@ -1,12 +1,11 @@
 //! Finds the chain that a file continues. Content decides, since names get reused.
 
-use std::collections::BTreeSet;
-
-use tidemark_formats::{Endings, FileRecord, RecordFile, Records};
+use tidemark_formats::{Endings, RecordFile};
 use tidemark_lake::Lake;
 use tidemark_ports::Result;
 use tidemark_receipts::{Chain, Coverage, FileProgress, Head, Source};
-use xxhash_rust::xxh3::Xxh3;
+
+use super::file_prefix::Prefix;
 
 #[derive(Clone)]
 pub struct KnownFile {
@@ -23,10 +22,6 @@ impl KnownFile {
     fn new(chain: Chain, head: Option<Head>, progress: FileProgress) -> Self {
         Self { chain, head, progress, endings: Endings::AsSaved, is_unchanged: false }
     }
-}
-
-pub fn digest_text(hasher: &Xxh3) -> String {
-    format!("{:032x}", hasher.digest128())
 }
 
 /// A file continues an earlier one of its name that it begins with. It also is an earlier one of
@@ -48,14 +43,20 @@ pub async fn identify(lake: &Lake, file: &RecordFile) -> Result<Option<KnownFile
     } else {
         1
     };
+    let mut outgrown = None;
     for endings in [Endings::AsSaved, Endings::Lf, Endings::CrLf].into_iter().take(spellings) {
-        if let Some(known) = continued(file, endings, &earlier)? {
+        if let Some(known) = continued(file, endings, &earlier, &mut outgrown)? {
             return Ok(Some(known));
         }
     }
     if earlier.iter().any(|known| known.progress.name == file.name()) {
         tracing::warn!(
             "{} has changed since it was ingested, so all its lines count as new",
+            file.name()
+        );
+    } else if let Some(other) = outgrown {
+        tracing::warn!(
+            "{} begins with all that was ingested as {other}, but has another name, so those lines count again",
             file.name()
         );
     }
@@ -73,70 +74,37 @@ async fn chains_of(lake: &Lake, hash: u128, known: &mut Vec<KnownFile>) -> Resul
     }
 }
 
-/// The longest of the files that this one continues. `earlier` has the shortest first.
+/// The longest of the files that this one continues. `earlier` has the shortest first. The name of
+/// one that it only begins with goes to `outgrown`.
 fn continued(
     file: &RecordFile,
     endings: Endings,
     earlier: &[KnownFile],
+    outgrown: &mut Option<String>,
 ) -> Result<Option<KnownFile>> {
-    let mut prefix = Prefix {
-        records: file.records(endings, BTreeSet::new())?,
-        hasher: Xxh3::new(),
-        length: 0,
-        rest: Default::default(),
-        content_end: 0,
-    };
+    let mut prefix = Prefix::new(file, endings)?;
     let mut beginnings = Vec::new();
     for known in earlier {
-        if prefix.extend_to(known.progress.length)?
-            && digest_text(&prefix.hasher) == known.progress.digest
-        {
-            beginnings.push(known);
+        if let Some(shared) = prefix.shared_with(&known.progress)? {
+            beginnings.push((known, shared));
         }
     }
-    for known in beginnings.into_iter().rev() {
-        let is_unchanged = !prefix.has_content_after(known.progress.length)?;
+    beginnings.sort_by_key(|(known, (length, _))| (*length, *length == known.progress.length));
+    for (known, (length, digest)) in beginnings.into_iter().rev() {
+        let is_unchanged = !prefix.has_content_after(length)?;
         // A run that was cut short is taken up under any name, or its lines would count twice.
         if is_unchanged || known.progress.name == file.name() || !known.progress.reached_end {
-            return Ok(Some(KnownFile { endings, is_unchanged, ..known.clone() }));
+            let progress = cut_back(known.progress.clone(), length, digest);
+            return Ok(Some(KnownFile { endings, is_unchanged, progress, ..known.clone() }));
         }
+        outgrown.get_or_insert_with(|| known.progress.name.clone());
     }
     Ok(None)
 }
 
-struct Prefix {
-    records: Records,
-    hasher: Xxh3,
-    length: u64,
-    rest: bytes::Bytes,
-    /// Of the last record read.
-    content_end: u64,
-}
-
-impl Prefix {
-    /// False if the file is shorter.
-    fn extend_to(&mut self, length: u64) -> Result<bool> {
-        while self.length < length {
-            if self.rest.is_empty() {
-                let Some(record) = self.next_record()? else { return Ok(false) };
-                self.rest = record.raw;
-            }
-            let part = self.rest.split_to(self.rest.len().min((length - self.length) as usize));
-            self.hasher.update(&part);
-            self.length += part.len() as u64;
-        }
-        Ok(true)
-    }
-
-    /// It reads on without hashing, so the prefix cannot be extended afterwards.
-    fn has_content_after(&mut self, length: u64) -> Result<bool> {
-        while self.content_end <= length && self.next_record()?.is_some() {}
-        Ok(self.content_end > length)
-    }
-
-    fn next_record(&mut self) -> Result<Option<FileRecord>> {
-        let record = self.records.next_record()?;
-        self.content_end = self.content_end.max(record.as_ref().map_or(0, |it| it.content_end));
-        Ok(record)
-    }
+/// As if the earlier file had ended there, since a new record may lie where its blank lines were.
+fn cut_back(mut progress: FileProgress, length: u64, digest: String) -> FileProgress {
+    let tables = progress.tables.values_mut().map(|table| &mut table.length);
+    progress.entries.values_mut().chain(tables).for_each(|had| *had = length.min(*had));
+    FileProgress { length, digest, ..progress }
 }

@@ -7,8 +7,8 @@ use tidemark_lake::Lake;
 use tidemark_ports::{Result, TableName};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::file_identity::digest_text;
 use super::file_part::FilePart;
+use super::file_prefix::digest_text;
 use crate::batch::Prepared;
 
 /// Of rows in memory.

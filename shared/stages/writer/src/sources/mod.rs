@@ -8,6 +8,7 @@ mod drain;
 mod file;
 mod file_identity;
 mod file_part;
+mod file_prefix;
 mod gathering;
 mod lambda_event;
 mod left_out;

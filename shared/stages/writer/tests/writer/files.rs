@@ -97,6 +97,45 @@ async fn a_copy_that_ends_in_more_blank_lines_adds_nothing() {
     }
 }
 
+#[tokio::test]
+async fn the_line_endings_at_a_files_end_do_not_make_it_another_file() {
+    let many = "\r\n".repeat(100);
+    let shapes = [
+        ("records.jsonl", "{\"n\":1}\n{\"n\":2}", Some("{\"n\":3}")),
+        ("records.jsonl", "{\"n\":1}\nbad", Some("{\"n\":3}")),
+        ("records.csv", "n,m\n1,1\n2,2", Some("3,3")),
+        ("records.json", "[\n{\"n\":1},\n{\"n\":2}\n]", None),
+    ];
+    for (name, text, more) in shapes {
+        for first in ["\n", "\n\n", "\r\n", &"\n".repeat(40), &many] {
+            let site = Site::new("");
+            let writer = site.writer();
+            let added = async |name: &str, text: String| {
+                writer.ingest(&file_named(name, text)).await.unwrap().records
+            };
+            assert_eq!(added(name, format!("{text}{first}")).await, 2);
+            for end in ["", "\n", "\r\n\r\n"] {
+                let copy = format!("copy of {name}");
+                assert_eq!(added(&copy, format!("{text}{end}")).await, 0, "{name} {first:?}");
+            }
+            // The new record may end before the first file did.
+            for expected in [1, 0].into_iter().filter(|_| more.is_some()) {
+                let grown = format!("{text}\n{}\n", more.unwrap());
+                assert_eq!(added(name, grown).await, expected, "{name} {first:?}");
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_file_whose_last_record_is_longer_is_another_file() {
+    let site = Site::new("");
+    for text in ["n,m\n1,a\n2,b\n", "n,m\n1,a\n2,b ", "n,m\n1,a\n2,bc\n"] {
+        let file = file_named(&format!("{}.csv", text.len()), text);
+        assert_eq!(site.writer().ingest(&file).await.unwrap().records, 2, "{text:?}");
+    }
+}
+
 const MISTYPED: &str = "event_time = 'ta'";
 const EARLIER: &str = r#"{"at":"2020-01-01T00:00:00Z"}"#;
 const LATER: &str = r#"{"at":"2020-01-02T00:00:00Z"}"#;
