@@ -31,6 +31,13 @@ def test_list_filters_and_counts(lake, letters, tidemark):
     assert "missing" in counts[1]["cause"]
 
 
+def test_a_filter_that_finds_nothing_says_whether_there_are_other_letters(lake, letters, tidemark):
+    listing = ("dead-letters", "list", "--table", "shop.strikt")
+    assert "there are others" in tidemark.run(*listing).stderr
+    tidemark("dead-letters", "dismiss")
+    assert tidemark.run(*listing).stderr.strip().endswith("no dead letters")
+
+
 def test_replay_feeds_each_letter_in_once(lake, letters, tidemark):
     lake.configure(STRICT + "time_format = '%d/%m/%Y'")
     outcomes = [tidemark("dead-letters", "replay")[0] for _ in range(2)]

@@ -177,8 +177,9 @@ async fn replay(setup: &Setup, filter: &Filter) -> Result<()> {
 async fn list(setup: &Setup, filter: &Filter, only_counts: bool, limit: usize) -> Result<()> {
     let (lake, output) = (setup.lake_to_write().await?, setup.output());
     let mut counts: BTreeMap<(Option<String>, String), u64> = BTreeMap::new();
-    let mut shown = 0;
+    let (mut shown, mut has_any) = (0, false);
     let mut show = |id: Option<LetterId<'_>>, letter: DeadLetter| -> Result<()> {
+        has_any = true;
         if filter.takes(id, &letter) {
             if !only_counts && shown < limit {
                 let listed = Listed { id: id.map(exported::spell), letter: &letter };
@@ -205,7 +206,8 @@ async fn list(setup: &Setup, filter: &Filter, only_counts: bool, limit: usize) -
     if output.is_json && !only_counts {
         return Ok(());
     } else if counts.is_empty() {
-        tracing::info!("no dead letters");
+        let others = " fit the filter, but there are others; `list --counts` shows their tables";
+        tracing::info!("no dead letters{}", if has_any { others } else { "" });
         return Ok(());
     }
     let mut counts: Vec<_> = counts.into_iter().collect();

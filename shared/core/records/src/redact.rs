@@ -75,7 +75,7 @@ impl Redactor {
     pub fn new(entry: &TableConfig, secret: &Secret) -> Result<Option<Self>> {
         if secret.is_empty() && entry.hashes() {
             return Err(Error::config(format!(
-                "table \"{}\" redacts by hash, which needs a secret; set {SECRET_VARIABLE} to a long random string, and keep it",
+                "table \"{}\" redacts by hash, which needs a secret; set {SECRET_VARIABLE} to the one that the lake has hashed with or, the first time, to a long random string that you keep",
                 entry.name
             )));
         }
