@@ -36,6 +36,24 @@ def test_the_same_file_again_adds_nothing(lake, ingest, tidemark):
     assert len(lake.dead_letters()) == len(tidemark("snapshots", TABLE)) == 1
 
 
+def test_an_older_copy_of_a_file_that_grew_adds_nothing(lake, ingest):
+    versions = [json_lines(*[ONE, TWO, THREE][:count]) for count in (1, 2, 3)]
+    assert [ingest(content)[1] for content in versions] == [1, 1, 1]
+    for content in versions:
+        for copy in (content, content.strip(), content.replace("\n", "\r\n")):
+            assert ingest(copy, name="backup.jsonl") == ingest(copy) == (0, 0, 0)
+    assert lake.rows() == [ONE, TWO, THREE]
+
+
+def test_a_new_table_gets_an_older_copy_and_then_the_rest(lake, ingest):
+    ingest(json_lines(ONE))
+    ingest(json_lines(ONE, TWO))
+    lake.configure("[[table]]\nname = 'shop.copy'")
+    assert [ingest(json_lines(ONE) + "\n" * 50, name="old.jsonl")[1] for _ in range(2)] == [1, 0]
+    ingest(json_lines(ONE, TWO, THREE))
+    assert lake.rows() == lake.rows(name="shop.copy") == [ONE, TWO, THREE]
+
+
 def test_a_grown_file_under_another_name_is_warned_of(ingest, tidemark):
     ingest(json_lines(ONE, TWO), name="app.log")
     for name, content in (("app.log.1", [ONE, TWO, THREE]), ("other.log", [ONE, THREE])):

@@ -212,6 +212,22 @@ def test_a_file_that_grows_gives_each_row_once(lake, end):
     assert [row["name"] for row in lake.rows()] == ["a", "b\r\nc", "d", "e"]
 
 
+@pytest.mark.parametrize(
+    ("first", "more", "names"),
+    [
+        ("name\nann\nbo", "b\ncy\n", ["ann", "bo", "bob", "cy"]),
+        ("id,name\n1,ann\n2,bo", "b\n3,cy\n", ["ann", "bo", "bob", "cy"]),
+        ("id,name\n1,ann\n2,bob", "3,cy\n", ["ann", "bob", "cy"]),
+    ],
+)
+def test_a_last_line_that_grows_gives_no_row_of_its_rest(lake, first, more, names):
+    ingest(lake, "a.csv", first)
+    (lake.tidemark.folder / "a.csv").write_text(first + more)
+    assert "has grown inside what was its last line" in lake.tidemark.run("ingest", "a.csv").stderr
+    assert sorted(row["name"] for row in lake.rows()) == names
+    assert lake.dead_letters() == []
+
+
 def test_a_file_is_known_again_and_another_header_makes_another_file(lake):
     assert ingest(lake, "a.csv", "id,a\n1,2\n") == (1, 0)
     assert ingest(lake, "b.csv", "id,a\r\n1,2\r\n".encode("utf-8-sig")) == (0, 0)

@@ -68,6 +68,9 @@ pub struct FileProgress {
     /// How many bytes have been read, and their hash, which tells a grown file from another.
     pub length: u64,
     pub digest: String,
+    /// The same for the last times that it ended before it grew, which tells an older copy.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_ends: Vec<(u64, String)>,
     pub reached_end: bool,
     /// It is one of several files, and a receipt of their own ends them all.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

@@ -61,8 +61,8 @@ impl Splitter for JsonLines {
         Some(Cut::line(&bytes[..next + usize::from(!self.is_splitting)]))
     }
 
-    fn was_whole(&self, start: &[u8]) -> bool {
-        serde_json::Deserializer::from_slice(start)
+    fn was_whole(&self, line: &[u8], end: usize) -> bool {
+        serde_json::Deserializer::from_slice(&line[..end])
             .into_iter::<IgnoredAny>()
             .all(|value| value.is_ok())
     }

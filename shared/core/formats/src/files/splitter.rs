@@ -40,8 +40,8 @@ pub trait Splitter: Send {
     /// Of the first piece of `bytes`, which are not empty. `None` if that needs more of them.
     fn cut(&mut self, bytes: &[u8], is_last: bool) -> Option<Cut>;
 
-    /// Whether the start of a line was a record, or several, when the file ended there.
-    fn was_whole(&self, _start: &[u8]) -> bool {
+    /// Whether a line is what the file had when it ended at `end`, and other records after that.
+    fn was_whole(&self, _line: &[u8], _end: usize) -> bool {
         false
     }
 }
@@ -70,9 +70,10 @@ impl<S: Splitter> Pieces for Split<S> {
             }
         };
         // A file can grow in the middle of a line. What was whole then stays a piece of its own.
-        // What was not became a dead letter, and is now read in full.
+        // What was not became a dead letter or a shorter row, and is now read in full.
         let mut inside = earlier_ends.take_while(|end| *end < cut.length);
-        if let Some(end) = inside.find(|end| splitter.was_whole(&buffer.ready[..*end])) {
+        if let Some(end) = inside.find(|end| splitter.was_whole(&buffer.ready[..cut.length], *end))
+        {
             cut = Cut { content: cut.content.min(end), ..Cut::text(&buffer.ready[..end]) };
         }
         let raw = buffer.ready.split_to(cut.length);
@@ -110,8 +111,10 @@ impl Splitter for CsvRows {
         Some(if is_record { cut } else { Cut { content: 0, ..cut } })
     }
 
-    fn was_whole(&self, start: &[u8]) -> bool {
-        self.csv.has_all_cells(without_ending(start))
+    /// If the line is one row, only its last cell has grown.
+    fn was_whole(&self, line: &[u8], end: usize) -> bool {
+        let is_row = |text| self.csv.has_all_cells(without_ending(text));
+        is_row(&line[..end]) && !is_row(line)
     }
 }
 

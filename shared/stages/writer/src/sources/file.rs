@@ -58,9 +58,11 @@ impl Writer {
         while let Some(mut known) = identify(&self.lake, file).await? {
             self.forget_dropped_tables(&mut known.progress).await?;
             known.progress.is_in_backfill = is_in_backfill;
-            let is_done = known.is_unchanged
-                && known.progress.reached_end
-                && self.least_had(&known.progress) == known.progress.length;
+            let (progress, had) = (&known.progress, self.least_had(&known.progress));
+            let is_done = match known.older_copy_ends {
+                Some(length) => had >= length,
+                None => known.is_unchanged && progress.reached_end && had == progress.length,
+            };
             if is_done || self.ingest_rest(file, &mut known, outcome).await? {
                 return Ok(known.head.map(|head| (known.progress, head.receipt.written_at)));
             }
@@ -178,7 +180,7 @@ impl Writer {
         &self,
         file: &RecordFile,
         (draft, reach): (Draft, Reach),
-        KnownFile { chain, head, progress, .. }: &mut KnownFile,
+        KnownFile { chain, head, progress, older_copy_ends, .. }: &mut KnownFile,
         outcome: &mut Outcome,
     ) -> Result<bool> {
         progress.reached_end = reach.is_end;
@@ -189,11 +191,13 @@ impl Writer {
         } else if draft.outcome.records == 0 && !reach.is_end {
             return Ok(true);
         }
-        if reach.length >= progress.length {
+        // An older copy's last blank lines lie where the file has records.
+        let length = older_copy_ends.map_or(reach.length, |end| reach.length.min(end));
+        if length >= progress.length {
             (progress.name, progress.length, progress.digest) =
-                (file.name().to_owned(), reach.length, reach.digest);
+                (file.name().to_owned(), length, reach.digest);
         }
-        self.advance(progress, &draft, reach.length);
+        self.advance(progress, &draft, length);
         let covers = Coverage::File(progress.clone());
         *head = draft.append_to(chain, &self.lake, head.as_ref(), covers).await?;
         if let Some(Head { receipt, .. }) = head {

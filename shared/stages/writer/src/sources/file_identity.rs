@@ -5,7 +5,10 @@ use tidemark_lake::Lake;
 use tidemark_ports::Result;
 use tidemark_receipts::{Chain, Coverage, FileProgress, Head, Source};
 
-use super::file_prefix::Prefix;
+use super::file_prefix::{Prefix, Shared};
+
+/// Each receipt of a file repeats them.
+const MAX_FORMER_ENDS: usize = 20;
 
 #[derive(Clone)]
 pub struct KnownFile {
@@ -16,11 +19,14 @@ pub struct KnownFile {
     pub endings: Endings,
     /// The file has grown by nothing but white space since.
     pub is_unchanged: bool,
+    /// Where the file ends, if it is the chain's file as that was before it grew.
+    pub older_copy_ends: Option<u64>,
 }
 
 impl KnownFile {
     fn new(chain: Chain, head: Option<Head>, progress: FileProgress) -> Self {
-        Self { chain, head, progress, endings: Endings::AsSaved, is_unchanged: false }
+        let endings = Endings::AsSaved;
+        Self { chain, head, progress, endings, is_unchanged: false, older_copy_ends: None }
     }
 }
 
@@ -33,7 +39,6 @@ pub async fn identify(lake: &Lake, file: &RecordFile) -> Result<Option<KnownFile
     if let Some(first_line) = file.first_line.filter(|it| *it != first_record) {
         chains_of(lake, first_line, &mut earlier).await?;
     }
-    earlier.sort_by_key(|known| known.progress.length);
 
     // An editor or Git may have changed every line's ending since.
     let spellings = if earlier.is_empty() {
@@ -74,37 +79,65 @@ async fn chains_of(lake: &Lake, hash: u128, known: &mut Vec<KnownFile>) -> Resul
     }
 }
 
-/// The longest of the files that this one continues. `earlier` has the shortest first. The name of
-/// one that it only begins with goes to `outgrown`.
+/// The longest of the files that this one continues or is an older copy of. The name of one that
+/// it only begins with goes to `outgrown`.
 fn continued(
     file: &RecordFile,
     endings: Endings,
     earlier: &[KnownFile],
     outgrown: &mut Option<String>,
 ) -> Result<Option<KnownFile>> {
-    let mut prefix = Prefix::new(file, endings)?;
-    let mut beginnings = Vec::new();
+    let mut ends = Vec::new();
     for known in earlier {
-        if let Some(shared) = prefix.shared_with(&known.progress)? {
-            beginnings.push((known, shared));
+        let FileProgress { length, digest, former_ends, .. } = &known.progress;
+        ends.extend(former_ends.iter().map(|(length, digest)| (*length, digest, known)));
+        ends.push((*length, digest, known));
+    }
+    ends.sort_by_key(|(length, ..)| *length);
+    let (mut prefix, mut beginnings) = (Prefix::new(file, endings)?, Vec::new());
+    for (length, digest, known) in ends {
+        if let Some(shared) = prefix.shared_with(length, digest)? {
+            beginnings.push((shared, length, known));
         }
     }
-    beginnings.sort_by_key(|(known, (length, _))| (*length, *length == known.progress.length));
-    for (known, (length, digest)) in beginnings.into_iter().rev() {
-        let is_unchanged = !prefix.has_content_after(length)?;
-        // A run that was cut short is taken up under any name, or its lines would count twice.
-        if is_unchanged || known.progress.name == file.name() || !known.progress.reached_end {
-            let progress = cut_back(known.progress.clone(), length, digest);
-            return Ok(Some(KnownFile { endings, is_unchanged, progress, ..known.clone() }));
+    beginnings.sort_by_key(|(shared, length, known)| {
+        (shared.length, *length == known.progress.length, *length == shared.length)
+    });
+    for (shared, length, known) in beginnings.into_iter().rev() {
+        let is_unchanged = !prefix.has_content_after(shared.length)?;
+        let known = KnownFile { endings, is_unchanged, ..known.clone() };
+        if length < known.progress.length {
+            if is_unchanged {
+                return Ok(Some(KnownFile { older_copy_ends: Some(shared.length), ..known }));
+            }
+        } else if is_unchanged || known.progress.name == file.name() || !known.progress.reached_end
+        {
+            // A run that was cut short is taken up under any name, or its lines would count twice.
+            if shared.ends_inside_record {
+                tracing::warn!(
+                    "{} has grown inside what was its last line; the row or dead letter of that line stays",
+                    file.name()
+                );
+            }
+            let progress = going_on_from(known.progress, shared, is_unchanged);
+            return Ok(Some(KnownFile { progress, ..known }));
+        } else {
+            outgrown.get_or_insert(known.progress.name);
         }
-        outgrown.get_or_insert_with(|| known.progress.name.clone());
     }
     Ok(None)
 }
 
 /// As if the earlier file had ended there, since a new record may lie where its blank lines were.
-fn cut_back(mut progress: FileProgress, length: u64, digest: String) -> FileProgress {
+fn going_on_from(mut progress: FileProgress, shared: Shared, is_unchanged: bool) -> FileProgress {
+    let Shared { length, digest, .. } = shared;
     let tables = progress.tables.values_mut().map(|table| &mut table.length);
     progress.entries.values_mut().chain(tables).for_each(|had| *had = length.min(*had));
+    if progress.reached_end && !is_unchanged {
+        let ends = &mut progress.former_ends;
+        ends.retain(|(former, _)| *former < length);
+        ends.push((length, digest.clone()));
+        ends.drain(..ends.len().saturating_sub(MAX_FORMER_ENDS));
+    }
     FileProgress { length, digest, ..progress }
 }

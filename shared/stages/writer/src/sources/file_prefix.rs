@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 use tidemark_formats::{Endings, FileRecord, RecordFile, Records};
 use tidemark_ports::Result;
-use tidemark_receipts::FileProgress;
 use xxhash_rust::xxh3::Xxh3;
 
 /// Of the line endings at an earlier file's end, which a later one may lack. It fits 100 CRLFs.
@@ -13,6 +12,13 @@ const MAX_TAIL_BYTES: u64 = 200;
 
 pub fn digest_text(hasher: &Xxh3) -> String {
     format!("{:032x}", hasher.digest128())
+}
+
+/// The start of a file that is an earlier one: all of it, or all but its last line endings.
+pub struct Shared {
+    pub length: u64,
+    pub digest: String,
+    pub ends_inside_record: bool,
 }
 
 pub struct Prefix {
@@ -40,22 +46,25 @@ impl Prefix {
         })
     }
 
-    /// The length and hash of the start that is the earlier file: all of it, or all but its last
-    /// line endings. Ask for shorter files first.
-    pub fn shared_with(&mut self, earlier: &FileProgress) -> Result<Option<(u64, String)>> {
-        self.line_ends.retain(|(end, _)| end + MAX_TAIL_BYTES >= earlier.length);
-        if self.extend_to(earlier.length)? && digest_text(&self.hasher) == earlier.digest {
-            return Ok(Some((earlier.length, earlier.digest.clone())));
+    /// Ask for shorter files first.
+    pub fn shared_with(&mut self, length: u64, digest: &str) -> Result<Option<Shared>> {
+        self.line_ends.retain(|(end, _)| end + MAX_TAIL_BYTES >= length);
+        if self.extend_to(length)? && digest_text(&self.hasher) == digest {
+            let ends_inside_record = self.content_end > length;
+            return Ok(Some(Shared { length, digest: digest.to_owned(), ends_inside_record }));
         }
         let found = self.line_ends.iter().find(|(end, hasher)| {
-            let Some(tail_bytes) = earlier.length.checked_sub(*end) else { return false };
             ["\n", "\r\n"].into_iter().any(|ending| {
-                let mut hasher = hasher.clone();
-                hasher.update(ending.repeat(tail_bytes as usize / ending.len()).as_bytes());
-                digest_text(&hasher) == earlier.digest
+                let (mut hasher, lines) = (hasher.clone(), (length - end) as usize / ending.len());
+                hasher.update(ending.repeat(lines).as_bytes());
+                digest_text(&hasher) == digest
             })
         });
-        Ok(found.map(|(end, hasher)| (*end, digest_text(hasher))))
+        Ok(found.map(|(end, hasher)| Shared {
+            length: *end,
+            digest: digest_text(hasher),
+            ends_inside_record: false,
+        }))
     }
 
     /// It reads on without hashing, so the prefix cannot be extended afterwards.
